@@ -1,0 +1,1 @@
+"""Trains the default series model. Run `python -m training.series --help`."""

@@ -1,0 +1,49 @@
+"""Train the default model and write its folder."""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from threadpoolctl import threadpool_limits
+
+from training.series.card import card
+from training.series.export import encoder_graph, head_graph
+from training.series.familiar import familiar_spectra
+from training.series.fit import fit, mixture
+from training.series.tables import TABLES, read_looks
+
+
+def train(data: Path, out: Path, seed: int, steps: int) -> None:
+    rng = np.random.default_rng(seed)
+    years = mixture(read_looks(data), rng)
+    network = fit(years, steps, rng)
+    item = card(network, familiar_spectra(years, rng), {"seed": seed, "steps": steps})
+    out.mkdir(parents=True, exist_ok=True)
+    onnx.save(encoder_graph(network), out / "encoder.onnx")
+    onnx.save(head_graph(network), out / "head.onnx")
+    (out / "card.json").write_text(json.dumps(item, indent=2) + "\n", encoding="utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m training.series", description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="folder of training tables")
+    parser.add_argument("--out", type=Path, required=True, help="model folder to write")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--steps", type=int, default=4000)
+    args = parser.parse_args()
+    if missing := [name for name in TABLES if not (args.data / f"{name}.parquet").is_file()]:
+        parser.error(f"{args.data} lacks the tables {', '.join(missing)}")
+    if args.steps < 100:
+        parser.error(f"--steps must be 100 or more, not {args.steps}")
+    # One thread fixes the order of every sum, so that a seed always gives the same weights.
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
+        train(args.data, args.out, args.seed, args.steps)
+    print(f"Wrote {args.out}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+"""The model's card: a STAC item with the Machine Learning Model extension."""
+
+from typing import Any
+
+from training.series.network import FEATURES, PLAIN, Network
+from training.series.tables import BANDS
+
+MEANING = (
+    "Farmland is land under annual crops in the season, paddy rice included; "
+    "pasture, orchards and vineyards are not."
+)
+TRAINING_DATA = [
+    "ESA WorldCereal: Sentinel-2 series labelled from parcel registers, LUCAS and field surveys "
+    "(WorldCereal/worldcereal-classification and WorldCereal/prometheo, MIT).",
+    "Digital Earth Africa: crop mask training data "
+    "(digitalearthafrica/crop-mask, Apache-2.0; data CC BY 4.0).",
+    "Lesotho: survey points for FAO's 2021 land cover map "
+    "(frontiersi/land_cover_mapping_DEAfrica, Apache-2.0).",
+    "Rwanda: points sampled from an RCMRD/SERVIR map "
+    "(frontiersi/FAO_LC_workshop_Rwanda, Apache-2.0).",
+    "Alaska: Landsat 8 series, model-labelled as tundra from their place "
+    "(logan-berner/LandsatTS, MIT).",
+    "Flux towers: HLS series labelled with each tower's plant type "
+    "(NASA-IMPACT/Prithvi-EO-2.0, MIT).",
+    "Series composed from those tables' spectra by agronomic rules.",
+    "The mapping from each source's classes to farmland is model-made.",
+    "Contains modified Copernicus Sentinel data and USGS Landsat data.",
+]
+KNOWN_FAILURES = [
+    "Grassland that turns lush in the rains and then dries out fully can pass for a crop.",
+]
+TASKS = ["semantic-segmentation"]
+
+
+def card(network: Network, familiar: dict[str, Any], settings: dict[str, int]) -> dict[str, Any]:
+    learned = [f"learned_{number}" for number in range(FEATURES - len(PLAIN))]
+    return {
+        "type": "Feature",
+        "stac_version": "1.1.0",
+        "stac_extensions": [
+            "https://stac-extensions.github.io/mlm/v1.5.2/schema.json",
+            "https://stac-extensions.github.io/eo/v2.0.0/schema.json",
+            "https://stac-extensions.github.io/classification/v2.0.0/schema.json",
+        ],
+        "id": "headland-default",
+        "bbox": [-180, -90, 180, 90],
+        "geometry": {
+            "type": "Polygon",
+            "coordinates": [[[-180, -90], [180, -90], [180, 90], [-180, 90], [-180, -90]]],
+        },
+        "properties": {
+            "description": "Tells farmland from a few clear looks at one pixel.",
+            # The span of the training imagery.
+            "datetime": None,
+            "start_datetime": "2013-06-01T00:00:00Z",
+            "end_datetime": "2024-01-26T00:00:00Z",
+            "bands": [{"name": band, "eo:common_name": band} for band in BANDS],
+            "mlm:name": "headland-default",
+            "mlm:architecture": "Deep Sets",
+            "mlm:tasks": TASKS,
+            "mlm:framework": "ONNX",
+            "mlm:total_parameters": sum(weights.numel() for weights in network.parameters()),
+            "mlm:batch_size_suggestion": 4096,
+            "mlm:hyperparameters": settings,
+            "mlm:input": [
+                {
+                    "name": "reflectance",
+                    "bands": list(BANDS),
+                    "input": _array([len(BANDS), -1], ["bands", "batch"]),
+                }
+            ],
+            "mlm:output": [
+                {
+                    "name": "logit",
+                    "tasks": TASKS,
+                    "result": _array([-1, 1], ["batch", "class"]),
+                    "classification:classes": [
+                        {"value": 0, "name": "other"},
+                        {"value": 1, "name": "farmland"},
+                    ],
+                }
+            ],
+            "headland:format_version": 1,
+            "headland:kind": "series",
+            "headland:optional_bands": list(BANDS[4:]),
+            "headland:features": [*PLAIN, *learned],
+            "headland:meaning": MEANING,
+            "headland:training_data": TRAINING_DATA,
+            "headland:known_failures": KNOWN_FAILURES,
+            "headland:familiar_spectra": familiar,
+        },
+        "links": [],
+        "assets": {
+            name: {
+                "href": f"./{name}.onnx",
+                "type": "application/octet-stream; framework=onnx",
+                "roles": ["mlm:model"],
+                "mlm:artifact_type": "onnx",
+            }
+            for name in ("encoder", "head")
+        },
+    }
+
+
+def _array(shape: list[int], order: list[str]) -> dict[str, Any]:
+    return {"shape": shape, "dim_order": order, "data_type": "float32"}

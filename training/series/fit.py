@@ -1,0 +1,88 @@
+"""The training mixture and the optimiser's loop."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.optim.swa_utils import AveragedModel
+
+from training.series.augment import pick_bands, pick_looks, spoil
+from training.series.composed import composed_years, mix
+from training.series.network import Network
+from training.series.surfaces import Surfaces
+from training.series.tables import Years, observed_years, unfolded_years
+
+YEARS = 200_000
+# Each table's share of the mixture. Composed years make up the rest.
+SHARES = {
+    "worldcereal": 0.17,
+    "africa": 0.12,
+    "lesotho": 0.07,
+    "rwanda": 0.01,
+    "alaska": 0.01,
+    "flux-towers": 0.02,
+}
+# A batch has one group from each row: (samples, numbers of looks to choose from).
+GROUPS = ((128, (1, 1, 2, 3)), (256, (4, 5, 6, 6)), (64, (8, 12, 12, 16, 24, 48, 80)))
+LEARNING_RATE = 6e-3
+WEIGHT_DECAY = 0.05
+
+Group = tuple[Tensor, Tensor, Tensor]  # looks, bands present, farmland
+
+
+def mixture(looks: pd.DataFrame, rng: np.random.Generator) -> Years:
+    composed = round(YEARS * (1 - sum(SHARES.values())))
+    parts = [composed_years(Surfaces(looks, rng), composed, rng)]
+    for table, share in SHARES.items():
+        lay_out = unfolded_years if table == "africa" else observed_years
+        years = lay_out(looks[looks.table == table], rng)
+        parts.append(years.take(rng.integers(len(years), size=round(YEARS * share))))
+    return with_edges(Years.join(parts), rng)
+
+
+def with_edges(years: Years, rng: np.random.Generator) -> Years:
+    """Let a neighbour of other land into some pixels, as at a hedge, a track or a bank."""
+    edges = np.flatnonzero(rng.random(len(years)) < 0.3)
+    neighbours = rng.choice(np.flatnonzero(years.farmland == 0), len(edges))
+    share = rng.uniform(0, 0.35, (len(edges), 1, 1))
+    spectra = years.spectra.copy()
+    spectra[edges] = mix(spectra[edges], spectra[neighbours], share)
+    return Years(spectra, years.farmland)
+
+
+def groups(
+    years: Years, size: int, choices: tuple[int, ...], rng: np.random.Generator
+) -> Iterator[Group]:
+    """Endless groups of `size` samples; those of one group have the same number of looks."""
+    while True:
+        for looks in choices:
+            drawn = years.take(rng.integers(len(years), size=size))
+            seen = spoil(pick_looks(drawn.spectra, looks, rng), rng)
+            yield (
+                torch.from_numpy(seen),
+                torch.from_numpy(pick_bands(size, rng)),
+                torch.from_numpy(drawn.farmland),
+            )
+
+
+def fit(years: Years, steps: int, rng: np.random.Generator) -> Network:
+    torch.manual_seed(int(rng.integers(2**31)))
+    network = Network()
+    average = AveragedModel(network)
+    optimiser = torch.optim.AdamW(
+        network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True
+    )
+    streams = [groups(years, size, choices, rng) for size, choices in GROUPS]
+    for step in range(steps):
+        batch = [next(stream) for stream in streams]
+        pooled = torch.cat([network.pool(seen, present) for seen, present, _ in batch])
+        farmland = torch.cat([labels for _, _, labels in batch])
+        optimiser.zero_grad()
+        binary_cross_entropy_with_logits(network(pooled), farmland).backward()
+        optimiser.step()
+        if step >= 0.7 * steps and step % 10 == 0:
+            average.update_parameters(network)
+    return average.module
