@@ -1,0 +1,48 @@
+"""Headland maps farmland from satellite catalogs, looking again only where it is unsure.
+
+The names below are the whole public API. They load on first use, so that `--help` is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from headland.errors import HeadlandError, IncompleteRunError, InputError
+    from headland.jobs.cube import open_cube
+    from headland.jobs.execute import run
+    from headland.jobs.job import Job
+    from headland.runs.run import Run, open_run
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "HeadlandError",
+    "IncompleteRunError",
+    "InputError",
+    "Job",
+    "Run",
+    "open_cube",
+    "open_run",
+    "run",
+]
+
+_HOMES = {
+    "HeadlandError": "errors",
+    "IncompleteRunError": "errors",
+    "InputError": "errors",
+    "Job": "jobs.job",
+    "Run": "runs.run",
+    "open_cube": "jobs.cube",
+    "open_run": "runs.run",
+    "run": "jobs.execute",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'headland' has no attribute {name!r}")
+    return getattr(import_module(f"headland.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,156 @@
+"""`demo`, `map` and `plan`."""
+
+import json
+import shlex
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.filesize import decimal as size
+
+from headland.cli.messages import complain, hectares, say
+from headland.errors import IncompleteRunError
+
+if TYPE_CHECKING:
+    from headland.jobs.job import Job
+
+commands = typer.Typer()
+
+
+def _flag(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False)
+
+
+@commands.command()
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path(
+        "headland-demo"
+    ),
+) -> None:
+    """Map a small simulated landscape, with no network."""
+    from headland.demo.catalog import GRID
+    from headland.demo.job import demo_job
+    from headland.stac.lonlat import LONLAT, transformer
+
+    say("Simulating a season over fields, meadow, forest, a lake, a paddy and a town.")
+    _map(demo_job(out))
+    in_the_paddy = GRID.transform @ (380, 390)
+    lon, lat = transformer(str(GRID.crs), LONLAT).transform(*in_the_paddy)
+    say("The imagery is simulated, so these figures say nothing of real accuracy.")
+    say(f"Ask why: headland explain {shlex.quote(str(out))} {lon:.4f},{lat:.4f}")
+
+
+# Values arrive as text: `Job` checks them, so flags and job files fail in the same words.
+@commands.command("map", help="Map farmland, or resume a run. Flags override the job file.")
+@commands.command("plan", help="Check and price a job. It maps nothing, and writes nothing.")
+def map_or_plan(
+    context: typer.Context,
+    job_file: Annotated[
+        Path | None, typer.Argument(metavar="[JOB.toml]", show_default=False)
+    ] = None,
+    aoi: Annotated[str | None, _flag("FILE", "The area: a vector file, in any CRS.")] = None,
+    bbox: Annotated[str | None, _flag("W,S,E,N", "The area: a box, in degrees.")] = None,
+    season: Annotated[
+        str | None, _flag("YEAR|START/END", "As 2024 or 2024-03-01/2024-10-31.")
+    ] = None,
+    out: Annotated[str | None, _flag("DIR", "The run folder, local or s3://.")] = None,
+    catalog: Annotated[
+        str | None,
+        _flag(
+            "NAME|URL|PATH",
+            "earth-search (default), planetary-computer, cdse, deafrica, landsat, hls, "
+            "or any STAC API, static catalog or item collection.",
+        ),
+    ] = None,
+    collection: Annotated[str | None, _flag("ID", "One, or several with commas.")] = None,
+    model: Annotated[str | None, _flag("DIR", "A model folder. Default: the built-in one.")] = None,
+    strategy: Annotated[
+        str | None, _flag("NAME", "on-demand (default), glance, fixed or all.")
+    ] = None,
+    max_dates: Annotated[str | None, _flag("N", "The most dates a tile reads. Default: 6.")] = None,
+    queries: Annotated[str | None, _flag("KINDS", "Default: temporal,spatial.")] = None,
+    crs: Annotated[
+        str | None, _flag("EPSG:N", "One grid in this CRS. Default: the scenes'.")
+    ] = None,
+    resolution: Annotated[str | None, _flag("M", "Metres a pixel. Default: the scenes'.")] = None,
+    boa_offset: Annotated[
+        str | None, _flag("HOW", "auto (default), present or removed: for offsets in doubt.")
+    ] = None,
+    workers: Annotated[str | None, _flag("N", "Local workers. Default: one a core.")] = None,
+    scheduler: Annotated[str | None, _flag("ADDRESS", "A dask.distributed scheduler.")] = None,
+    device: Annotated[str | None, _flag("NAME", "auto (default) or cpu.")] = None,
+    connections: Annotated[
+        str | None, _flag("N", "The most requests at once, cluster-wide.")
+    ] = None,
+    retries: Annotated[str | None, _flag("N", "For each failed read. Default: 9.")] = None,
+    timeout: Annotated[str | None, _flag("S", "Seconds of silence a request. Default: 30.")] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the result as JSON alone.")
+    ] = False,
+) -> None:
+    from headland.jobs.job import Job
+
+    flags = {
+        key: value
+        for key, value in context.params.items()
+        if key in Job.model_fields and value is not None
+    }
+    job = Job.from_file(job_file, **flags) if job_file else Job(**flags)
+    (_map if context.info_name == "map" else _plan)(job, as_json)
+
+
+def _map(job: "Job", as_json: bool = False) -> None:
+    from headland.cli.progress import ConsoleProgress
+    from headland.jobs.execute import execute, run
+
+    try:
+        with ConsoleProgress() as progress:
+            result = run(job) if as_json else execute(job, progress)
+    except KeyboardInterrupt:
+        raise IncompleteRunError("Interrupted. Run the same command to resume.") from None
+    summary = result.summary
+    if as_json:
+        print(json.dumps(summary, indent=2))
+        return
+    for warning in summary["warnings"]:
+        complain(f"Warning: {warning}")
+    say(
+        f"Found {hectares(summary['farmland_ha'])} of farmland in {hectares(summary['area_ha'])}. "
+        f"Looked again at {summary['tiles_refined']:,} of {summary['tiles']:,} tiles, and read "
+        f"{summary['dates_per_tile']:.1f} of {summary['dates_available']} dates a tile "
+        f"({size(summary['bytes_read'])}) in {summary['seconds']:.0f} s."
+    )
+    say(f"The map: {result.path.rstrip('/')}/{summary['map']}")
+
+
+def _plan(job: "Job", as_json: bool) -> None:
+    from headland.jobs.estimate import estimate
+
+    found = estimate(job)
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+        return
+    for warning in found.warnings:
+        complain(f"Warning: {warning}")
+    say(f"Season: {found.season[0]} to {found.season[1]}.")
+    say(f"Area: {found.area_km2:,} km². Blocks: {found.blocks:,}.")
+    for zone in found.zones:
+        say(
+            f"Grid {zone.crs}: {zone.columns:,} x {zone.rows:,} pixels of {zone.resolution:g}; "
+            f"blocks: {zone.blocks:,}."
+        )
+    say(
+        f"Scenes: {found.scenes:,}, on {found.dates_available} dates, "
+        f"with {', '.join(found.bands)}."
+    )
+    say(
+        f"Expected bytes: about {size(found.expected_bytes)}, at up to {found.dates_per_tile:g} "
+        f"dates a tile. Every date would be {size(found.all_dates_bytes)}."
+    )
+    say(
+        f"Expected time: about {timedelta(seconds=found.expected_seconds)} on {found.workers} "
+        f"workers, if the network gives {size(found.expected_bytes // found.expected_seconds)}/s. "
+        "This is extrapolated from a benchmark."
+    )

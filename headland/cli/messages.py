@@ -1,0 +1,24 @@
+"""What the user reads. Text from files and catalogs is printed as text, never as terminal codes."""
+
+import re
+import sys
+
+from headland.errors import redact
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str) -> None:
+    print(_plain(text), flush=True)
+
+
+def complain(text: str) -> None:
+    print(_plain(text), file=sys.stderr, flush=True)
+
+
+def hectares(value: float) -> str:
+    return f"{value:,.0f} ha" if value >= 100 else f"{value:.1f} ha"
+
+
+def _plain(text: str) -> str:
+    return _CONTROL.sub("?", redact(text))

@@ -1,0 +1,1 @@
+"""A small simulated landscape, written as a real catalog, for the real pipeline to map."""

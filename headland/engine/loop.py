@@ -1,0 +1,77 @@
+"""The loop for one block: glance, triage, query, fuse, log."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from headland.engine.layout import TILE, Piece, Rect, around
+from headland.engine.neighbours import ask_neighbours
+from headland.engine.policy import Ask, Policy
+from headland.engine.records import BlockResult
+from headland.engine.rehearsal import MARGINS
+from headland.engine.settings import Settings
+from headland.engine.survey import Survey
+from headland.engine.tile import Tile
+from headland.models.series import SeriesModel
+from headland.stac.reader import Reader, Request
+
+# Of each tile's observations on each date, about this many are checked against the training data.
+_SPECTRA_CHECKED = 16
+
+
+def map_block(
+    block: Piece, survey: Survey, reader: Reader, model: SeriesModel, settings: Settings
+) -> BlockResult:
+    tiles = _tiles_of(block, survey, model)
+    policy = Policy(block, tiles, survey, settings)
+    spectra = []
+
+    while query := policy.next_query():  # The first query of each tile is its glance.
+        windows = [around(ask.tile.rect for ask in asks) for asks in query.chunks]
+        requests = [
+            Request(query.day, block.grid[window.slices()], _wanted(asks, window), _likely(asks))
+            for asks, window in zip(query.chunks, windows, strict=True)
+        ]
+        observations = reader.observe(requests, prepare=query.runner_up)
+        for asks, window, observation in zip(query.chunks, windows, observations, strict=True):
+            for ask, cost in zip(asks, _shares(observation.bytes_read, len(asks)), strict=True):
+                # Fusing also triages the tile afresh, and logs the step.
+                seen = ask.tile.fuse(observation, window, ask.wanted, replace(ask.step, bytes=cost))
+                policy.reconsider(ask.tile)
+                if seen.size:
+                    spectra.append(seen[:, :: -(-seen.shape[1] // _SPECTRA_CHECKED)].copy())
+
+    if settings.asks_neighbours:
+        ask_neighbours(block.rect, tiles)
+    finished = [tile.finish(policy.outcome(tile)) for tile in tiles]
+    if not (spectra and model.card.familiar):
+        return BlockResult(finished)
+    sample = np.concatenate(spectra, axis=1)
+    strange = model.card.familiar.count_strange(sample, list(model.bands))
+    return BlockResult(finished, sample.shape[1], strange)
+
+
+def _tiles_of(block: Piece, survey: Survey, model: SeriesModel) -> list[Tile]:
+    inside = block.inside(block.grid[block.rect.slices()])
+    widened = dict(survey.widened)
+    return [
+        Tile(rect, np.ascontiguousarray(part), model, MARGINS[widened.get(rect, 0)])
+        for rect in block.rect.cut(TILE, block.anchor)
+        if (part := inside[rect.slices(block.rect)]).any()
+    ]
+
+
+def _wanted(asks: list[Ask], window: Rect) -> np.ndarray:
+    wanted = np.zeros(window.shape, bool)
+    for ask in asks:
+        wanted[ask.tile.rect.slices(window)] = ask.wanted
+    return wanted
+
+
+def _likely(asks: list[Ask]) -> bool:
+    return any(ask.likely_clear for ask in asks)
+
+
+def _shares(total: int, count: int) -> list[int]:
+    """`total` in `count` equal parts that add up to it exactly."""
+    return [(total + index) // count for index in range(count)]

@@ -1,0 +1,45 @@
+"""The spatial query: pixels still in doubt take the verdict of neighbours that look like them."""
+
+import numpy as np
+
+from headland.engine import words
+from headland.engine.layout import Rect
+from headland.engine.tile import Tile
+from headland.kernels.ambiguity import FLOODED
+from headland.kernels.fusion import average_look_alikes
+
+RADIUS, _STRIDE = 6, 2
+# Summed differences of lowest, highest and first NDVI, in hundredths, between unlike pixels.
+_UNLIKE = 40
+# No one neighbour may outvote the rest.
+_LOUDEST = 4.0
+
+
+def ask_neighbours(block: Rect, tiles: list[Tile]) -> None:
+    """The view reaches past a tile's edge, but not past the block's: that would cost new reads."""
+    padded = _with_halo(block)
+    log_odds, seen = np.zeros(padded.shape, np.float32), np.zeros(padded.shape, bool)
+    traits = np.zeros((FLOODED, *padded.shape), np.int8)
+    for tile in tiles:
+        (rows, cols), shape = tile.rect.slices(padded), tile.rect.shape
+        log_odds[rows, cols] = tile.log_odds.reshape(shape).clip(-_LOUDEST, _LOUDEST)
+        seen[rows, cols] = tile.looks.reshape(shape) > 0
+        traits[:, rows, cols] = tile.traits[:FLOODED].reshape(-1, *shape)
+
+    for tile in tiles:
+        wanted = (tile.doubts.causes > 0) & seen[tile.rect.slices(padded)]
+        if not wanted.any():
+            continue
+        rows, cols = _with_halo(tile.rect).slices(padded)
+        near = [layer[..., rows, cols].astype(np.float32) for layer in (log_odds, seen, traits)]
+        verdicts = average_look_alikes(near[0], near[1], near[2], RADIUS, _STRIDE, _UNLIKE)
+        reason = (
+            f"{words.doubt_in_words(tile.doubts)} Asked the neighbours within {RADIUS} pixels "
+            "that looked alike through the season, which costs no read."
+        )
+        tile.revise(wanted, verdicts, tile.begin("spatial", reason))
+
+
+def _with_halo(rect: Rect) -> Rect:
+    halo = 2 * RADIUS
+    return Rect(rect.top - RADIUS, rect.left - RADIUS, rect.height + halo, rect.width + halo)

@@ -1,0 +1,128 @@
+"""The first stage: what the blocks of one cell share, from cloud masks and previews.
+
+Neighbouring blocks draw on one ranking of dates, so their maps meet without a seam.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import date
+
+import numpy as np
+from affine import Affine
+from odc.geo.geobox import GeoBox
+from scipy.ndimage import maximum_filter
+
+from headland.engine.layout import TILE, Piece, Rect
+from headland.engine.rehearsal import MARGINS, Rehearsal
+from headland.engine.settings import Settings
+from headland.engine.spacing import spread
+from headland.models.series import SeriesModel
+from headland.stac.reader import Reader, Request
+from headland.stac.source import Blocks
+
+SURELY_CLEAR = 255
+# A coarse mask misses thin strips, so a place beside a clear one has some chance too.
+_BESIDE_CLEAR = 16
+_COARSEST_STEP = 16  # The last overview of a Sentinel-2 COG.
+_FEWEST_PLACES = 256
+# Previews may cost this share of a tile's whole budget of dates.
+_PREVIEW_ALLOWANCE = 0.5
+_MOST_PREVIEWS = 24
+# An audit widens a tile's margin while more than this share of its places is overturned.
+_TOLERATED = 0.02
+
+
+@dataclass(frozen=True)
+class Survey:
+    rect: Rect
+    step: int  # Pixels to a place, the unit of the coarse grid.
+    days: list[date]
+    chance: np.ndarray  # [day, row, column]: of a clear view, in 255ths.
+    keys: list[tuple[int, float]]  # The glance, then the key days: index and worth.
+    previews: int  # How many dates were rehearsed; 0 if the keys are just evenly spread.
+    widened: list[tuple[Rect, int]]  # Tiles that the audit doubts, and their place in MARGINS.
+    bytes_read: int
+
+    def crop(self, block: Rect) -> "Survey":
+        """The part that one block needs."""
+        rows, cols = block.coarse(self.step, self.rect)
+        chance = self.chance[:, rows, cols].copy()
+        top, left = self.rect.top + rows.start * self.step, self.rect.left + cols.start * self.step
+        rect = Rect(top, left, block.bottom - top, block.right - left)
+        widened = [(tile, level) for tile, level in self.widened if tile.overlap(block)]
+        return replace(self, rect=rect, chance=chance, widened=widened)
+
+
+def survey_cell(cell: Piece, reader: Reader, model: SeriesModel, settings: Settings) -> Survey:
+    days, step = list(reader.days), _step_for(cell.rect)
+    grid = cell.grid[cell.rect.slices()]
+    coarse = GeoBox(
+        (-(-grid.height // step), -(-grid.width // step)),
+        grid.transform @ Affine.scale(step),
+        grid.crs,
+    )
+    inside = cell.inside(coarse, all_touched=True)
+    chance, blocks = _chances(reader, coarse)
+    shares = np.array(
+        [view[inside].mean() / SURELY_CLEAR if inside.any() else 0 for view in chance]
+    )
+    evenly = spread(days, shares, settings.max_dates)
+    keys = [(day, 1 / (len(evenly) + 1)) for day in evenly]
+    survey = Survey(cell.rect, step, days, chance, keys, 0, [], sum(blocks.values()))
+    if not (keys and settings.on_demand and settings.budget(len(days)) > 1):
+        return survey
+
+    candidates = _worth_previewing(survey, shares, reader, grid, coarse, settings.max_dates)
+    if not candidates:
+        return survey
+    requests = [Request(days[day], coarse, inside, likely_clear=True) for day in candidates]
+    previews = dict(zip(candidates, reader.observe(requests), strict=True))
+    for preview in previews.values():
+        blocks.update(preview.blocks)
+    rehearsal = Rehearsal(model, previews, inside)
+    keys = rehearsal.rank(evenly[0], settings.max_dates)
+    overturned = rehearsal.overturned([day for day, _ in keys]).reshape(-1, *inside.shape)
+    widened = _audit(cell, step, overturned)
+    return Survey(cell.rect, step, days, chance, keys, len(previews), widened, sum(blocks.values()))
+
+
+def _step_for(cell: Rect) -> int:
+    step = _COARSEST_STEP
+    while step > 1 and cell.size < _FEWEST_PLACES * step**2:
+        step //= 2
+    return step
+
+
+def _chances(reader: Reader, coarse: GeoBox) -> tuple[np.ndarray, Blocks]:
+    chance, blocks = np.zeros((len(reader.days), *coarse.shape), np.uint8), Blocks()
+    views = zip(reader.days.values(), reader.clear_views(coarse), strict=True)
+    for index, (scenes, (clear, read)) in enumerate(views):
+        blocks.update(read)
+        # With no mask to place the clouds, the catalog's figure for them is the best guess.
+        cloud_cover = (scenes[0].cloud_cover or 0) if scenes[0].mask is None else 0
+        chance[index] = maximum_filter(clear, 3) * np.uint8(_BESIDE_CLEAR)
+        chance[index][clear] = max(SURELY_CLEAR * (1 - cloud_cover / 100), _BESIDE_CLEAR)
+    return chance, blocks
+
+
+def _worth_previewing(
+    survey: Survey, shares: np.ndarray, reader: Reader, grid: GeoBox, coarse: GeoBox, max_dates: int
+) -> list[int]:
+    """The dates to preview, or none where too few can be had for what the files would charge."""
+    glance = survey.keys[0][0]
+    full, preview = (reader.cost(survey.days[glance], on) for on in (grid, coarse))
+    affordable = int(_PREVIEW_ALLOWANCE * max_dates * full / max(preview, 1))
+    mostly_clear = np.where(shares >= shares.max() / 2, shares, 0)
+    if affordable < min(int(np.count_nonzero(mostly_clear)), 2 * max_dates) or preview > full / 4:
+        return []
+    count = min(affordable, max(_MOST_PREVIEWS, 2 * max_dates))
+    return sorted({glance, *spread(survey.days, mostly_clear, count)})
+
+
+def _audit(cell: Piece, step: int, overturned: np.ndarray) -> list[tuple[Rect, int]]:
+    widened = []
+    for tile in cell.rect.cut(TILE, cell.anchor):
+        rows, cols = tile.coarse(step, cell.rect)
+        shares = overturned[:, rows, cols].mean(axis=(1, 2))
+        if level := next(level for level in range(len(MARGINS)) if shares[level] <= _TOLERATED):
+            widened.append((tile, level))
+    return widened

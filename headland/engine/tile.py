@@ -1,0 +1,106 @@
+"""A tile while it is being mapped: what is known of its pixels, and its log so far."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from headland.engine import words
+from headland.engine.layout import Rect
+from headland.engine.records import NODATA, Outcome, Query, Step, TileResult, as_percent
+from headland.engine.triage import Doubts, triage
+from headland.kernels.ambiguity import Sight, note_look, sight_of
+from headland.kernels.tiling import select_pixels
+from headland.models.series import Evidence, SeriesModel
+from headland.stac.reader import Observation
+
+
+class Tile:
+    def __init__(self, rect: Rect, inside: np.ndarray, model: SeriesModel, margin: float) -> None:
+        self.rect, self.inside = rect, inside
+        self.evidence = Evidence(model, rect.size)
+        self.looks = np.zeros(rect.size, np.uint8)
+        self.traits = np.zeros((4, rect.size), np.int8)
+        self.steps: list[Step] = []
+        self.dates_read = 0
+        self._margin = margin
+        self._colours = [model.bands.index(band) for band in ("green", "red", "nir")]
+        self._glance = np.full(rect.size, NODATA, np.uint8)
+        self._sights: list[np.ndarray] = []
+        self.doubts = self._triage()
+
+    @property
+    def log_odds(self) -> np.ndarray:
+        return self.evidence.log_odds
+
+    def fuse(
+        self, observation: Observation, window: Rect, wanted: np.ndarray, step: Step
+    ) -> np.ndarray:
+        """Show the model the `wanted` pixels of one more date. Returns their reflectance."""
+        top, left = self.rect.top - window.top, self.rect.left - window.left
+        pixels, in_window = select_pixels(wanted, observation.scene, top, left)
+        sights = wanted.reshape(-1).view(np.uint8) * np.uint8(Sight.HIDDEN)
+        was_farmland, was_seen = self.log_odds > 0, self.looks > 0
+        reflectance, seen = np.empty((0, 0), np.float32), np.empty(0, np.uint8)
+        if pixels.size:
+            reflectance = observation.reflectance(in_window)
+            self.evidence.feed(pixels, reflectance, observation.day)
+            seen, ndvi = sight_of(*(reflectance[band] for band in self._colours))
+            note_look(pixels, seen, ndvi, self.looks, self.traits, sights)
+        if step.query == "glance":
+            self._glance = as_percent(self.log_odds, self.looks)
+        self.dates_read += bool(observation.scenes)
+        self._log(
+            step,
+            sights,
+            scene="+".join(observation.scenes) or None,
+            saw=words.saw(seen, hidden=int(np.count_nonzero(wanted)) - pixels.size),
+            pixels_fused=pixels.size,
+            pixels_changed=int(np.count_nonzero(((self.log_odds > 0) != was_farmland) & was_seen)),
+        )
+        return reflectance
+
+    def revise(self, wanted: np.ndarray, log_odds: np.ndarray, step: Step) -> None:
+        """Take the neighbours' verdict for the `wanted` pixels. No date may follow this."""
+        wanted, log_odds = wanted.reshape(-1), log_odds.reshape(-1)
+        lowered = (log_odds < self.log_odds).view(np.uint8)
+        sights = (np.uint8(Sight.RAISED_BY_NEIGHBOURS) + lowered) * wanted
+        changed = int(np.count_nonzero(((log_odds > 0) != (self.log_odds > 0)) & wanted))
+        self.evidence.log_odds = np.where(wanted, log_odds, self.log_odds)
+        self._log(step, sights, pixels_fused=int(np.count_nonzero(wanted)), pixels_changed=changed)
+
+    def begin(self, query: Query, reason: str, **facts: Any) -> Step:
+        """A step that records the doubts as they stand now."""
+        doubts = self.doubts
+        if query == "glance":
+            return Step(query, reason, **facts)
+        return Step(
+            query,
+            reason,
+            cause=doubts.cause.name.lower() if doubts.pixels else None,
+            region=doubts.region,
+            regions=doubts.regions,
+            pixels_in_doubt=doubts.pixels,
+            **facts,
+        )
+
+    def finish(self, outcome: Outcome) -> TileResult:
+        shape = self.rect.shape
+        return TileResult(
+            self.rect,
+            outcome,
+            [*self.steps, self.begin("none", words.why_stopped(outcome, self.doubts))],
+            pixels=int(np.count_nonzero(self.inside)),
+            probability=as_percent(self.log_odds, self.looks).reshape(shape),
+            glance=self._glance.reshape(shape),
+            looks=np.where(self.inside, self.looks.reshape(shape), np.uint8(NODATA)),
+            sights=[sights.reshape(shape) for sights in self._sights],
+        )
+
+    def _log(self, step: Step, sights: np.ndarray, **facts: Any) -> None:
+        before, self.doubts = self.doubts.total, self._triage()
+        self.steps.append(replace(step, realised_gain=before - self.doubts.total, **facts))
+        self._sights.append(sights)
+
+    def _triage(self) -> Doubts:
+        return triage(self.rect, self.log_odds, self.inside, self.looks, self.traits, self._margin)

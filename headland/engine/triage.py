@@ -1,0 +1,62 @@
+"""Finding where a tile is in doubt, and why."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from headland.engine.layout import Rect
+from headland.engine.records import Region
+from headland.kernels.ambiguity import Cause, name_causes, weigh_doubts
+from headland.kernels.regions import find_regions
+
+# Log-odds beyond which a pixel is settled: a probability of 0.96, or 0.04.
+SETTLED_AT = 3.2
+# Smaller patches are field edges, tracks and single trees, which no other date unmixes.
+SMALLEST_REGION = 9
+_SPECK_WEIGHT = 0.25
+# Specks alone flag a tile once they cover this share of it: that is a landscape of small plots.
+_MANY_SPECKS = 0.1
+# What a pixel that only the audit doubts is taken to be worth.
+_LEAST_DOUBT = 0.1
+
+
+@dataclass(frozen=True)
+class Doubts:
+    causes: np.ndarray  # A `Cause` for each pixel.
+    weights: np.ndarray  # What another date could win at each pixel.
+    total: float
+    pixels: int
+    regions: int
+    cause: Cause  # Of the largest region.
+    region: Region | None
+    wants_date: bool  # Whether the causes are ones that another date can cure.
+
+
+def triage(
+    rect: Rect,
+    log_odds: np.ndarray,
+    inside: np.ndarray,
+    looks: np.ndarray,
+    traits: np.ndarray,
+    margin: float,
+) -> Doubts:
+    flat = name_causes(log_odds, inside.reshape(-1), looks, traits, SETTLED_AT, margin)
+    causes = flat.reshape(rect.shape)
+    regions = find_regions(causes, SMALLEST_REGION)
+    doubt = 1 - np.abs(np.tanh(log_odds * np.float32(0.5)))
+    pixels, area = int(np.count_nonzero(flat)), int(np.count_nonzero(inside))
+    cause, region = Cause.SPECK if pixels else Cause.NONE, None
+    if len(regions):
+        code, size, top, left, bottom, right = map(int, regions[regions[:, 1].argmax()])
+        cause = Cause(code)
+        region = Region(size, rect.top + top, rect.left + left, bottom - top, right - left)
+    return Doubts(
+        causes,
+        weights=weigh_doubts(flat, doubt, _LEAST_DOUBT, _SPECK_WEIGHT).reshape(rect.shape),
+        total=float(doubt.sum()) - (rect.size - area),  # Pixels outside stay coin tosses.
+        pixels=pixels,
+        regions=len(regions),
+        cause=cause,
+        region=region,
+        wants_date=region is not None or pixels >= _MANY_SPECKS * area,
+    )

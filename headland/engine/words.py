@@ -1,0 +1,72 @@
+"""The log's sentences. Each is built from what the loop measured at that step."""
+
+from datetime import date
+
+import numpy as np
+
+from headland.engine.records import Outcome
+from headland.engine.triage import Doubts
+from headland.kernels.ambiguity import Cause, Sight
+
+CAUSES = {
+    Cause.CLOUD: "not yet seen, for cloud or a gap in the imagery",
+    Cause.WATER: "seen under water, which fits both a flooded paddy and a pond",
+    Cause.BARE: "bare so far, which fits both a sown field and ground where nothing grows",
+    Cause.SPARSE: "thinly green so far, which fits both a young crop and dry grass",
+    Cause.GREEN: "green so far, which fits both a standing crop and a meadow",
+    Cause.SEASONAL: "greener on some dates than on others, as both crops and seasonal grass are",
+    Cause.AUDIT: "settled, but previews of the whole season contradict early verdicts here",
+    Cause.SPECK: "scattered in specks, such as field edges and tracks",
+}
+
+
+def day_in_words(day: date) -> str:
+    return f"{day.day} {day:%B %Y}"
+
+
+def doubt_in_words(doubts: Doubts) -> str:
+    if doubts.region is None:
+        return f"{_pixels(doubts.pixels)} in doubt, {CAUSES[Cause.SPECK]}."
+    return (
+        f"{_pixels(doubts.pixels)} in doubt; the largest region ({doubts.region.pixels:,}) is "
+        f"{CAUSES[doubts.cause]}."
+    )
+
+
+def why_key_date(day: date, key: date, previews: int) -> str:
+    """The clause that follows "because", for a date that is, or stands in for, a key date."""
+    merit = (
+        f"it separated farmland from its look-alikes best in previews of {previews} dates"
+        if previews
+        else "it is the clear view of a part of the season not yet seen"
+    )
+    if day == key:
+        return merit
+    merit = "which the previews ranked highly" if previews else "one of the evenly spread dates"
+    return f"it was the best view here to stand in for {day_in_words(key)}, {merit}"
+
+
+def saw(sights: np.ndarray, hidden: int) -> str:
+    """What the pixels that were asked about looked like, such as "62% green, 38% bare"."""
+    kinds = (Sight.GREEN, Sight.SPARSE, Sight.BARE, Sight.WATER)
+    counts = {kind.name.lower(): int(np.count_nonzero(sights == kind.value)) for kind in kinds}
+    counts["hidden"] = hidden
+    shares = {name: round(100 * n / max(sights.size + hidden, 1)) for name, n in counts.items()}
+    ranked = sorted(shares.items(), key=lambda entry: -entry[1])
+    return ", ".join(f"{share}% {name}" for name, share in ranked if share)
+
+
+def why_stopped(outcome: Outcome, doubts: Doubts) -> str:
+    if outcome == "unobserved":
+        return "No date gave a clear view of this tile."
+    why = {
+        "settled": "Settled: no region is in doubt.",
+        "budget_spent": "Stopped: the budget of dates is spent.",
+        "not_worth_cost": "Stopped: no other date is worth what it would cost to read.",
+        "dates_exhausted": "Stopped: no other date has a clear view of what is in doubt.",
+    }[outcome]
+    return f"{why} {doubt_in_words(doubts)}" if doubts.pixels else why
+
+
+def _pixels(count: int) -> str:
+    return "1 pixel is" if count == 1 else f"{count:,} pixels are"

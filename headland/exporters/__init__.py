@@ -1,0 +1,1 @@
+"""The files that users open, derived from a stored run. All are written as streams."""

@@ -1,0 +1,98 @@
+"""The map as Zarr v3, with its CRS stated both the CF way and the GeoZarr way."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from odc.geo.geobox import GeoBox
+from pyproj import CRS
+from zarr.codecs import ZstdCodec
+
+from headland.engine.layout import BLOCK, Rect
+from headland.engine.records import NODATA
+from headland.runs.manifest import FORMAT_VERSION
+
+MEANINGS = {
+    "farmland": "1 farmland, 0 not, 255 not observed or outside the area",
+    "probability": "probability of farmland in percent; 255 not observed or outside the area",
+    "glance": "the first guess, from one date: 1 farmland, 0 not, 255 not observed on that date",
+    "looks": "clear dates fused; 255 outside the area",
+}
+_CONVENTIONS = [
+    {
+        "uuid": uuid,
+        "name": name,
+        "schema_url": (
+            f"https://raw.githubusercontent.com/zarr-conventions/{name}/refs/tags/v0.1/schema.json"
+        ),
+        "spec_url": f"https://github.com/zarr-conventions/{name}/blob/v0.1/README.md",
+        "description": description,
+    }
+    for name, uuid, description in (
+        (
+            "proj",
+            "f17cb550-5864-4468-aeb7-f3180cfb622f",
+            "Coordinate reference system information for geospatial data",
+        ),
+        ("spatial", "689b58e2-cf7b-45e0-9fff-9cfc0883d6b4", "Spatial coordinate information"),
+    )
+]
+
+
+def projection_fields(grid: GeoBox) -> dict[str, str]:
+    crs = str(grid.crs)
+    return {"proj:code": crs} if crs.startswith("EPSG:") else {"proj:wkt2": CRS(crs).to_wkt()}
+
+
+class ZarrWriter:
+    """Each `write` must cover whole chunks, which are BLOCK wide."""
+
+    def __init__(self, path: Path, grid: GeoBox) -> None:
+        self._path = path
+        placement: dict[str, Any] = {
+            "zarr_conventions": _CONVENTIONS,
+            **projection_fields(grid),
+            "spatial:dimensions": ["y", "x"],
+            "spatial:transform": list(grid.transform[:6]),
+            "spatial:shape": list(grid.shape),
+            "spatial:bbox": list(grid.boundingbox),
+            "spatial:registration": "pixel",
+        }
+        group = zarr.create_group(path, attributes=placement | {"format_version": FORMAT_VERSION})
+        _write_coordinates(group, grid)
+        cf = {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"}
+        self._arrays = {
+            layer: group.create_array(
+                layer,
+                shape=tuple(grid.shape),
+                chunks=(min(BLOCK, grid.height), min(BLOCK, grid.width)),
+                dtype="uint8",
+                # No `_FillValue` attribute: xarray would turn the layer into floats.
+                fill_value=NODATA,
+                compressors=ZstdCodec(level=1),
+                dimension_names=("y", "x"),
+                attributes=placement | cf | {"long_name": meaning},
+                # The caller skips empty chunks, so they need not be looked for again.
+                config={"write_empty_chunks": True},
+            )
+            for layer, meaning in MEANINGS.items()
+        }
+
+    def write(self, layer: str, rect: Rect, values: np.ndarray) -> None:
+        self._arrays[layer][rect.slices()] = values
+
+
+def _write_coordinates(group: zarr.Group, grid: GeoBox) -> None:
+    crs, transform = CRS(str(grid.crs)), grid.transform
+    axes = {axis.get("axis"): axis for axis in crs.cs_to_cf()}
+    for name, size, start, step in (
+        ("x", grid.width, transform.c, transform.a),
+        ("y", grid.height, transform.f, transform.e),
+    ):
+        centres = start + step * (np.arange(size) + 0.5)
+        attributes = axes.get(name.upper(), {})
+        group.create_array(name, data=centres, dimension_names=(name,), attributes=attributes)
+    geotransform = " ".join(map(str, transform.to_gdal()))
+    attributes = crs.to_cf() | {"GeoTransform": geotransform}
+    group.create_array("spatial_ref", shape=(), dtype="int32", attributes=attributes)

@@ -1,0 +1,1 @@
+"""From a job to a finished run: check, plan, map on Dask, resume."""

@@ -1,0 +1,58 @@
+"""The Dask cluster: the user's own, or a local one that lasts as long as the job."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import ModuleType
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster
+
+from headland.errors import HeadlandError
+
+_LOCAL_SETTINGS = {
+    # Tasks are few and long, so the profiler has nothing to tell and only takes the GIL.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    # Dask's default hands freed memory straight back, and each tile would fault it in again.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 28,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 22,
+}
+
+
+@contextmanager
+def connect(
+    scheduler: str | None, workers: int | None, blocks: int, timeout: float
+) -> Iterator[Client]:
+    with ExitStack() as stack:
+        if scheduler:
+            try:
+                client = Client(scheduler, timeout=timeout, set_as_default=False)
+            except (OSError, ValueError):
+                raise HeadlandError(f"No Dask scheduler answers at {scheduler}.") from None
+        else:
+            stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
+            cluster = stack.enter_context(_local_cluster(min(workers or CPU_COUNT, blocks)))
+            client = Client(cluster, set_as_default=False)
+        yield stack.enter_context(client)
+
+
+def _local_cluster(workers: int) -> LocalCluster:
+    # A new process runs the user's script again, unless it finds no script. It needs none.
+    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            processes=workers > 1,
+            host="127.0.0.1",
+            protocol="tcp://",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        )
+    finally:
+        sys.modules["__main__"] = script

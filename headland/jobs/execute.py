@@ -1,0 +1,129 @@
+"""Running a job from start to finish, or from wherever it stopped."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from headland.errors import IncompleteRunError, InputError
+from headland.exporters.derive import derive_files, is_derived, write_summary
+from headland.jobs.cluster import connect
+from headland.jobs.folder import existing_run, start_run
+from headland.jobs.job import Job
+from headland.jobs.mapping import Mapping
+from headland.jobs.plan import Order, Plan, check_job, make_plan, network_of, with_fresh_secrets
+from headland.jobs.progress import Progress
+from headland.jobs.tasks import warm_up
+from headland.runs.manifest import write_manifest
+from headland.runs.run import Run
+from headland.runs.store import open_store
+from headland.runs.stored import StoredRun
+from headland.stac.offsets import settle_offsets
+from headland.stac.scene import Scene
+
+_FAULTS_NAMED = 10
+
+
+def run(job: Job) -> Run:
+    """Map a job into `job.out`, or resume it there.
+
+    Raises `InputError` for a job that cannot be done, with nothing overwritten, and
+    `IncompleteRunError` if some blocks failed; the rest are kept for the next attempt.
+    """
+    return execute(job, Progress())
+
+
+def execute(job: Job, progress: Progress) -> Run:
+    if job.out is None:
+        raise InputError("The job needs an out: the folder to write the run to.")
+    seconds: dict[str, float] = {}
+    with _timed(seconds, "plan"):
+        order, store = check_job(job), open_store(job.out)
+        progress.say(f"Season: {order.days[0]} to {order.days[1]}.")
+        # Nothing is written, not even a lock, until the job is known to be sound.
+        plan = None if existing_run(store, order) else _settled_plan(order)
+
+    with store.locked():
+        with _timed(seconds, "plan"):
+            manifest = existing_run(store, order)
+            if manifest is None:
+                plan = plan or _settled_plan(order)
+                stored = StoredRun(store, start_run(store, order, plan))
+                scenes = plan.scenes
+            else:
+                stored = StoredRun(store, manifest)
+                done = f"{len(manifest.blocks):,} of {manifest.blocks_planned:,} blocks are done"
+                progress.say(f"Resuming {store.location} with the scenes it began with: {done}.")
+                if manifest.complete and is_derived(stored):
+                    return Run(stored)
+                scenes = stored.scenes()
+                if stored.layout.hrefs_had_secrets and not manifest.complete:
+                    scenes = with_fresh_secrets(scenes, order)
+
+        failed = {}
+        if not stored.manifest.complete:
+            failed = _map_missing(stored, order, scenes, progress, seconds)
+        if stored.manifest.complete:
+            with _timed(seconds, "export"):
+                derive_files(stored, scenes)
+        for stage, spent in seconds.items():
+            stored.manifest.seconds[stage] = stored.manifest.seconds.get(stage, 0) + spent
+        write_manifest(store, stored.manifest)
+        write_summary(stored, failed)
+    if failed:
+        raise IncompleteRunError(_describe_failures(stored, failed))
+    return Run(stored)
+
+
+def _settled_plan(order: Order) -> Plan:
+    job = order.job
+    plan = make_plan(job, order.search)
+    scenes, warnings = settle_offsets(plan.scenes, job.boa_offset, network_of(job, plan.scenes))
+    return Plan(plan.layout, scenes, plan.warnings + warnings)
+
+
+def _map_missing(
+    run: StoredRun, order: Order, scenes: list[Scene], progress: Progress, seconds: dict[str, float]
+) -> dict[str, str]:
+    job, manifest = order.job, run.manifest
+    missing = manifest.blocks_planned - len(manifest.blocks)
+    progress.say(
+        f"Scenes: {len(scenes):,}, on {manifest.dates_available} dates. Blocks to map: {missing:,}."
+    )
+    with ExitStack() as stack:
+        with _timed(seconds, "start"):
+            client = stack.enter_context(connect(job.scheduler, job.workers, missing, job.timeout))
+            if not job.scheduler:
+                client.run(warm_up, run.model, run.layout.bands)
+            elif not client.nthreads():
+                progress.say(f"Waiting for a worker to join {job.scheduler}.")
+        with _timed(seconds, "blocks"):
+            progress.advance(len(manifest.blocks), manifest.blocks_planned)
+            mapping = Mapping(run, scenes, order.settings, network_of(job, scenes), progress)
+            return mapping.finish(client)
+
+
+def _describe_failures(run: StoredRun, failed: dict[str, str]) -> str:
+    by_reason = defaultdict(list)
+    for block, reason in sorted(failed.items()):
+        by_reason[reason].append(block)
+    lines = [
+        f"  {', '.join(names[:4])}{' and more' if len(names) > 4 else ''}: {reason}"
+        for reason, names in list(by_reason.items())[:_FAULTS_NAMED]
+    ]
+    planned = run.manifest.blocks_planned
+    return "\n".join(
+        [
+            f"The map is incomplete: {planned - len(run.manifest.blocks):,} of {planned:,} blocks "
+            "are not mapped. Run the same job again to redo only those.",
+            *lines,
+            "summary.json lists every failed block.",
+        ]
+    )
+
+
+@contextmanager
+def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    seconds[stage] = seconds.get(stage, 0) + time.perf_counter() - started

@@ -1,0 +1,194 @@
+"""Choosing a run's grids: the scenes' own wherever they can be, so that nothing is resampled."""
+
+import math
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+import shapely.affinity
+from affine import Affine
+from odc.geo.geobox import GeoBox
+from pyproj import CRS
+
+from headland.engine.layout import BLOCK
+from headland.errors import InputError, ReadError
+from headland.jobs.area import EDGE_DEGREES
+from headland.runs.zone import Zone
+from headland.stac.lonlat import LONLAT, centre_of, polygons_of, project
+from headland.stac.network import Network
+from headland.stac.scene import Scene
+from headland.stac.source import Source
+
+ONE_GRID_KM = 300
+MAX_PIXELS = 400_000_000_000
+_METRES_A_DEGREE = 111_320
+# A cell is about a Sentinel-2 granule. Much smaller ones would survey the same previews again.
+_SMALLEST_CELL, _CELL, _LARGEST_CELL = 2 * BLOCK, 5 * BLOCK, 6 * BLOCK
+
+
+@dataclass(frozen=True)
+class GridChoice:
+    crs: str | None
+    resolution: float | None  # In metres.
+    network: Network
+
+
+def choose_zones(
+    area: shapely.Geometry, scenes: list[Scene], choice: GridChoice
+) -> tuple[list[Zone], bool]:
+    """The run's zones, and whether the area was split by UTM zone to get them."""
+    tree = shapely.STRtree([scene.footprint for scene in scenes])
+
+    def zone_of(part: shapely.Geometry, utm_codes: tuple[str, ...] = ()) -> Zone | None:
+        near = [scenes[index] for index in sorted(tree.query(part, "intersects"))] or scenes
+        native = _native_grid(part, near, choice.network)
+        crs = choice.crs or str(native.crs)
+        if utm_codes and crs not in utm_codes:
+            crs = utm_codes[0]
+        return _zone(part, crs, native, near, choice.resolution)
+
+    zoned = choice.crs is None and _width_km(area) > ONE_GRID_KM
+    if not zoned:
+        found = [zone_of(area)]
+    else:
+        found = []
+        for parts in _utm_parts(area):
+            halves = [zone_of(part, _utm_codes(*centre_of(part))) for part in parts]
+            # Landsat and HLS keep the northern code south of the equator.
+            if len(halves) == 2 and halves[0] and halves[1] and halves[0].crs == halves[1].crs:
+                halves = [zone_of(shapely.union_all(parts), (halves[0].crs,))]
+            found += halves
+    zones = sorted((zone for zone in found if zone), key=lambda zone: zone.name)
+    if not zones:
+        raise InputError("The area is empty at this resolution: it is smaller than one pixel.")
+    if (pixels := sum(zone.rect.size for zone in zones)) > MAX_PIXELS:
+        raise InputError(
+            f"The grid would have {pixels:.1e} pixels, above the limit of {MAX_PIXELS:.0e}; "
+            "choose a smaller area or a coarser --resolution."
+        )
+    return zones, zoned
+
+
+def _unbroken(area: shapely.Geometry) -> shapely.Geometry:
+    """An area on both sides of the antimeridian, with its longitudes run on past 180°."""
+    west, _, east, _ = area.bounds
+    if east - west <= 180:
+        return area
+    middle, _ = centre_of(area)
+    parts = shapely.get_parts(area)
+    turns = 360 * np.round((middle - shapely.get_x(shapely.centroid(parts))) / 360)
+    moved = [shapely.affinity.translate(*pair) for pair in zip(parts, turns, strict=True)]
+    return shapely.union_all(moved)
+
+
+def _width_km(area: shapely.Geometry) -> float:
+    west, south, east, north = _unbroken(area).bounds
+    widest_at = 0 if south < 0 < north else min(abs(south), abs(north))
+    return (east - west) * math.cos(math.radians(widest_at)) * _METRES_A_DEGREE / 1000
+
+
+def _utm_codes(lon: float, lat: float) -> tuple[str, str]:
+    """A place's own UTM code, then the same zone's for the other hemisphere."""
+    number = int((lon + 180) // 6) % 60 + 1
+    north, south = f"EPSG:{32600 + number}", f"EPSG:{32700 + number}"
+    return (north, south) if lat >= 0 else (south, north)
+
+
+def _utm_parts(area: shapely.Geometry) -> list[list[shapely.Geometry]]:
+    """For each UTM zone, the area's parts north and south of the equator."""
+    strips = []
+    for west in range(-180, 180, 6):
+        boxes = (shapely.box(west, 0, west + 6, 90), shapely.box(west, -90, west + 6, 0))
+        parts = (polygons_of(area.intersection(box)) for box in boxes if area.intersects(box))
+        strips.append([part for part in parts if part.area > 0])
+    return [parts for parts in strips if parts]
+
+
+def _native_grid(area: shapely.Geometry, scenes: list[Scene], network: Network) -> GeoBox:
+    """The grid of the scene that suits the area best, as its file states it."""
+    own_codes, middle = _utm_codes(*centre_of(area)), area.representative_point()
+    counts = Counter(scene.grid.crs for scene in scenes if scene.grid)
+    central = shapely.intersects([scene.footprint for scene in scenes], middle)
+
+    def unsuitability(index: int) -> tuple[object, ...]:
+        grid, off_centre = scenes[index].grid, not central[index]
+        if grid is None:
+            return (True, off_centre)
+        foreign = grid.crs not in own_codes
+        return (False, foreign, -counts[grid.crs], grid.crs, abs(grid.transform[0]), off_centre)
+
+    scene = scenes[min(range(len(scenes)), key=unsuitability)]
+    try:
+        with closing(Source(scene.lead_band, network, scene.needs_sas_token)) as source:
+            header = source.header()
+    except ReadError:
+        if scene.grid is None:
+            raise
+        # The blocks that need this file will name it. The others can still be mapped.
+        return GeoBox(scene.grid.shape, Affine(*scene.grid.transform), scene.grid.crs)
+    if np.dtype(header.dtype).kind != "f" and (scene.lead_band.scale or header.scale) == 1:
+        raise InputError(
+            f"Scene {scene.id} holds {header.dtype} values but states no scale to reflectance; "
+            "give its bands a raster:scale, such as 0.0001."
+        )
+    return header.grid
+
+
+def _zone(
+    area: shapely.Geometry, crs: str, native: GeoBox, scenes: list[Scene], metres: float | None
+) -> Zone | None:
+    same_crs, source = crs == str(native.crs), native.transform
+    width, height = math.hypot(source.a, source.d), math.hypot(source.b, source.e)
+    if metres or not same_crs:
+        width = height = (metres or width * _unit_metres(str(native.crs))) / _unit_metres(crs)
+    corner = (source.c, source.f) if same_crs else (0, 0)
+    lattice = Affine(width, 0, corner[0], 0, -height, corner[1])
+
+    shape = project(shapely.segmentize(_unbroken(area), EDGE_DEGREES), LONLAT, crs)
+    if not np.isfinite(shape.bounds).all():
+        raise InputError(f"The area lies outside what the CRS {crs[:60]} can show.")
+    shape = polygons_of(shapely.make_valid(shape))
+    west, south, east, north = shape.bounds
+    corners = (*(~lattice @ (west, north)), *(~lattice @ (east, south)))
+    left, top, right, bottom = (math.ceil(edge - 0.5) for edge in corners)  # By pixel centres.
+    if right <= left or bottom <= top:
+        return None
+    transform = lattice @ Affine.translation(left, top)
+
+    granules = {scene.grid for scene in scenes if scene.grid and scene.grid.crs == crs}
+    extents = [(Affine(*grid.transform), grid.shape) for grid in granules]
+    extents += [(source, native.shape.yx)] if same_crs else []
+    boxes = [
+        (*(~transform @ corner_at @ (0, 0)), *(~transform @ corner_at @ (cols, rows)))
+        for corner_at, (rows, cols) in extents
+    ]
+    return Zone(
+        name=crs.removeprefix("EPSG:") if crs.startswith("EPSG:") else "custom",
+        crs=crs,
+        transform=transform[:6],
+        shape=(bottom - top, right - left),
+        area=shape,
+        row_anchors=cell_anchors({(round(b[1]), round(b[3])) for b in boxes}, bottom - top),
+        col_anchors=cell_anchors({(round(b[0]), round(b[2])) for b in boxes}, right - left),
+    )
+
+
+def cell_anchors(granules: set[tuple[int, int]], length: int) -> list[int]:
+    """Where cells start along an axis of `length` pixels, given where granules start and stop."""
+    reach = dict(sorted(granules))
+    anchors = [max((start for start in reach if -_LARGEST_CELL < start <= 0), default=0)]
+    while True:
+        last = anchors[-1]
+        covered = reach.get(last, last + _CELL) >= length and length - last <= _LARGEST_CELL
+        ahead = (s for s in reach if max(last + _SMALLEST_CELL, 1) <= s <= last + _LARGEST_CELL)
+        following = min(ahead, default=last + _CELL)
+        if covered or following >= length:
+            return anchors
+        anchors.append(following)
+
+
+def _unit_metres(crs: str) -> float:
+    parsed = CRS.from_user_input(crs)
+    return _METRES_A_DEGREE if parsed.is_geographic else parsed.axis_info[0].unit_conversion_factor

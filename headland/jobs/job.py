@@ -1,0 +1,155 @@
+"""The one typed job behind the command line, job files and the Python API."""
+
+import difflib
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import field_validator as validator
+from pyproj import CRS
+from pyproj.exceptions import CRSError
+
+from headland.engine.settings import QueryKind, Strategy
+from headland.errors import InputError
+from headland.jobs.season import season_days
+from headland.stac.catalogs import NAMED_CATALOGS
+from headland.stac.offsets import BoaOffset
+
+MAX_JOB_FILE_BYTES = 100_000
+_PATH_KEYS = ("aoi", "model", "out", "catalog")
+
+
+def _as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _as_list(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return [part for part in re.split(r"[,;\s]+", value.strip("[]() ")) if part]
+
+
+def _as_choice(value: Any) -> Any:
+    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
+
+
+Location = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Listed, Choice = BeforeValidator(_as_list), BeforeValidator(_as_choice)
+
+
+class Job(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """What to map, and how. `docs/reference.md` describes each field."""
+
+    aoi: Path | None = None
+    bbox: Annotated[tuple[float, float, float, float] | None, Listed] = None
+    season: str
+    out: Location | None = None
+    catalog: Location = "earth-search"
+    collection: Annotated[tuple[str, ...], Listed] = ()
+    model: Path | None = None
+    strategy: Annotated[Strategy, Choice] = "on-demand"
+    max_dates: int = Field(6, ge=1, le=100)
+    queries: Annotated[tuple[Annotated[QueryKind, Choice], ...], Listed] = ("temporal", "spatial")
+    crs: str | None = None
+    resolution: float | None = Field(None, ge=0.01, le=10_000)
+    boa_offset: Annotated[BoaOffset, Choice] = "auto"
+    workers: int | None = Field(None, ge=1, le=1024)
+    scheduler: str | None = None
+    device: Annotated[Literal["auto", "cpu", "cuda", "tensorrt"], Choice] = "auto"
+    connections: int | None = Field(None, ge=1)
+    retries: int = Field(9, ge=0, le=100)
+    timeout: float = Field(30, gt=0, le=3600)
+    format_version: Literal[1] = 1
+
+    def __init__(self, /, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            raise InputError(_in_words(error)) from None
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], **overrides: Any) -> Self:
+        """Read a TOML job file. Its relative paths start from its own folder."""
+        fields = _read_job_file(Path(path))
+        if overrides.keys() & {"aoi", "bbox"}:
+            fields = {key: value for key, value in fields.items() if key not in ("aoi", "bbox")}
+        return cls(**fields | overrides)
+
+    @validator("season", mode="before")
+    @classmethod
+    def _check_season(cls, value: Any) -> str:
+        text = "/".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        season_days(text)
+        return text
+
+    @validator("bbox", mode="before")
+    @classmethod
+    def _check_bbox(cls, value: Any) -> Any:
+        if value is not None and not (hasattr(value, "__len__") and len(_as_list(value)) == 4):
+            raise ValueError("it needs four numbers, west,south,east,north")
+        return value
+
+    @validator("catalog")
+    @classmethod
+    def _name_catalog(cls, value: str) -> str:
+        return _as_choice(value) if _as_choice(value) in NAMED_CATALOGS else value
+
+    @validator("crs", mode="before")
+    @classmethod
+    def _check_crs(cls, value: Any) -> str | None:
+        if value is None:
+            return None
+        try:
+            crs = CRS.from_user_input(value)
+        except CRSError:
+            raise ValueError(f"{value} is not a known CRS, such as EPSG:3035") from None
+        if not (crs.is_projected or crs.is_geographic):
+            raise ValueError(f"{value} is not a CRS for maps")
+        return f"EPSG:{code}" if (code := crs.to_epsg(90)) else crs.to_wkt()
+
+    @model_validator(mode="after")
+    def _check_area(self) -> Self:
+        if (self.aoi is None) == (self.bbox is None):
+            raise ValueError("The job needs one area: either aoi (a vector file) or bbox")
+        return self
+
+
+def _read_job_file(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_JOB_FILE_BYTES:
+            raise ValueError(f"it is larger than the limit of {MAX_JOB_FILE_BYTES:,} bytes")
+        written = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"The job file {path} cannot be read: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The job file {path} is not valid TOML in UTF-8: {error}.") from None
+    fields = {key.strip().lower().replace("-", "_"): value for key, value in written.items()}
+    if len(fields) < len(written):
+        raise InputError(f"The job file {path} gives one key twice, in two spellings.")
+    for key in _PATH_KEYS:
+        value = fields.get(key)
+        if isinstance(value, str) and value and "://" not in value:
+            named = key == "catalog" and _as_choice(value) in NAMED_CATALOGS
+            fields[key] = value if named else path.parent / Path(value).expanduser()
+    return fields
+
+
+def _in_words(error: ValidationError) -> str:
+    # A mistyped key also makes the right one missing; the typo is the cause.
+    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    reason = fault["msg"].removeprefix("Value error, ")
+    if not fault["loc"]:
+        return f"{reason}."
+    key = str(fault["loc"][0])
+    if fault["type"] == "extra_forbidden":
+        near = difflib.get_close_matches(key, Job.model_fields, 1)
+        hint = f"did you mean {near[0]}?" if near else f"it knows {', '.join(Job.model_fields)}."
+        return f"The job has no key {key!r}; {hint}"
+    if fault["type"] == "missing":
+        return f"The job needs a {key}."
+    if fault["type"] != "value_error":
+        reason = f"{reason.replace('Input', 'it', 1)}, not {str(fault['input'])[:80]!r}"
+    return f"The job's {key} is not usable: {reason}."

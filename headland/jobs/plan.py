@@ -1,0 +1,136 @@
+"""Checking a job, and working out its scenes and grids. Planning reads no more than headers."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import shapely
+
+from headland.engine import ALGORITHM_VERSION
+from headland.engine.settings import Settings
+from headland.errors import InputError
+from headland.jobs.area import box_area, file_area
+from headland.jobs.grids import GridChoice, choose_zones
+from headland.jobs.job import Job
+from headland.jobs.season import season_days
+from headland.models.folder import ModelFiles, read_model
+from headland.models.series import load_model
+from headland.runs.frozen import Layout
+from headland.stac.access import connection_limit, gdal_credentials
+from headland.stac.catalogs import NAMED_CATALOGS
+from headland.stac.hrefs import is_remote, without_secrets
+from headland.stac.lonlat import centre_of
+from headland.stac.network import Network
+from headland.stac.scene import Scene
+from headland.stac.search import Search, find_scenes
+
+
+@dataclass(frozen=True)
+class Order:
+    """A job with its local inputs read and checked."""
+
+    job: Job
+    area: shapely.Geometry
+    days: tuple[date, date]
+    model: ModelFiles
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.job.strategy, self.job.max_dates, tuple(sorted(set(self.job.queries))))
+
+    @property
+    def search(self) -> Search:
+        job, card = self.job, self.model.card
+        return Search(
+            job.catalog, job.collection, self.area, self.days, card.bands, card.optional_bands
+        )
+
+    def stored_job(self) -> dict[str, Any]:
+        """The job with absolute paths and no secrets."""
+        job = self.job
+        local = not (job.catalog in NAMED_CATALOGS or is_remote(job.catalog))
+        return job.model_dump(mode="json") | {
+            "catalog": str(Path(job.catalog).resolve()) if local else without_secrets(job.catalog),
+            "aoi": job.aoi and str(job.aoi.resolve()),
+            "model": job.model and str(job.model.resolve()),
+            "scheduler": None,
+        }
+
+    def fingerprint(self) -> dict[str, Any]:
+        """All that changes the result, but for the scenes, which the run freezes."""
+        stored = self.stored_job()
+        outline = shapely.to_wkt(shapely.normalize(self.area), rounding_precision=7)
+        same = ("collection", "strategy", "max_dates", "crs", "resolution", "boa_offset")
+        return {
+            "area": hashlib.sha256(outline.encode()).hexdigest()[:16],
+            "season": f"{self.days[0]}/{self.days[1]}",
+            "catalog": stored["catalog"].removesuffix("catalog.json").rstrip("/\\"),
+            **{key: stored[key] for key in same},
+            "queries": list(self.settings.queries),
+            "model": self.model.digest[:16],
+            "algorithm version": ALGORITHM_VERSION,
+        }
+
+
+@dataclass(frozen=True)
+class Plan:
+    layout: Layout
+    scenes: list[Scene]
+    warnings: list[str]
+
+
+def check_job(job: Job) -> Order:
+    if job.device in ("cuda", "tensorrt"):
+        raise InputError(f"Headland runs models on the CPU only, so --device {job.device} fails.")
+    model = read_model(job.model)
+    load_model(model, tuple(model.card.bands))
+    return Order(job, *place_and_time(job), model)
+
+
+def place_and_time(job: Job) -> tuple[shapely.Geometry, tuple[date, date]]:
+    area = box_area(job.bbox) if job.bbox else file_area(job.aoi or Path())
+    return area, season_days(job.season, centre_of(area)[1])
+
+
+def network_of(job: Job, scenes: list[Scene] | None = None) -> Network:
+    """The job's patience, with the limit of the scenes' provider unless the job sets its own."""
+    limits = {connection_limit(scene.assets[0].href) for scene in scenes or ()}
+    limit = job.connections or min(filter(None, limits), default=None)
+    return Network(job.timeout, job.retries, limit)
+
+
+def make_plan(job: Job, search: Search) -> Plan:
+    scenes, warnings = find_scenes(search, network_of(job))
+    for scene in scenes:
+        gdal_credentials(scene.assets[0].href)  # Names a missing key before any work is done.
+    choice = GridChoice(job.crs, job.resolution, network_of(job, scenes))
+    zones, zoned = choose_zones(search.area, scenes, choice)
+    hrefs = (asset.href for scene in scenes for asset in scene.assets)
+    layout = Layout(
+        area=search.area,
+        days=search.days,
+        bands=tuple(scenes[0].bands),
+        zones=zones,
+        zoned=zoned,
+        hrefs_had_secrets=any(without_secrets(href) != href for href in hrefs),
+    )
+    return Plan(layout, scenes, warnings)
+
+
+def with_fresh_secrets(frozen: list[Scene], order: Order) -> list[Scene]:
+    """Frozen scenes with the signed addresses that the catalog hands out today."""
+    found, _ = find_scenes(order.search, network_of(order.job))
+    fresh = {scene.id: scene for scene in found}
+
+    def signed_again(scene: Scene) -> Scene:
+        if not (twin := fresh.get(scene.id)):
+            return scene
+        bands = {
+            name: replace(asset, href=twin.bands.get(name, asset).href)
+            for name, asset in scene.bands.items()
+        }
+        return replace(scene, bands=bands, mask=scene.mask and (twin.mask or scene.mask))
+
+    return [signed_again(scene) for scene in frozen]

@@ -1,0 +1,8 @@
+class Progress:
+    """Hears how a job is going. This one stays silent; the command line's does not."""
+
+    def say(self, message: str) -> None:
+        pass
+
+    def advance(self, done: int, total: int) -> None:
+        pass

@@ -1,0 +1,65 @@
+"""Fusing one more look, or the neighbours' verdicts, into what is known of each pixel."""
+
+import numpy as np
+
+from headland.kernels.jit import kernel
+
+
+@kernel
+def pool(state: np.ndarray, pixels: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Add `features` to the rows `pixels` of `state`, and return those rows.
+
+    A row is the running maximum, the running mean, and the count of looks. It starts as zeros.
+    """
+    width = features.shape[1]
+    rows = np.empty((pixels.size, 2 * width + 1), np.float32)
+    for i in range(pixels.size):
+        pixel = pixels[i]
+        count = state[pixel, 2 * width] + np.float32(1)
+        share = np.float32(1) / count
+        for k in range(width):
+            value = features[i, k]
+            maximum = value if count == 1 else max(state[pixel, k], value)
+            mean = state[pixel, width + k]
+            mean += (value - mean) * share
+            state[pixel, k] = rows[i, k] = maximum
+            state[pixel, width + k] = rows[i, width + k] = mean
+        state[pixel, 2 * width] = rows[i, 2 * width] = count
+    return rows
+
+
+@kernel
+def average_look_alikes(
+    log_odds: np.ndarray,
+    seen: np.ndarray,
+    traits: np.ndarray,
+    radius: int,
+    stride: int,
+    unlike: float,
+) -> np.ndarray:
+    """Each pixel's log-odds, averaged over the seen neighbours whose three traits resemble its own.
+
+    A neighbour's weight falls from 1 to 0 as the traits' summed difference grows to `unlike`.
+    The inputs carry a halo of `radius` on every side; the result does not.
+    """
+    height, width = log_odds.shape[0] - 2 * radius, log_odds.shape[1] - 2 * radius
+    out = np.empty((height, width), np.float32)
+    total, weights = np.empty(width, np.float32), np.empty(width, np.float32)
+    limit = np.float32(unlike)
+    for y in range(height):
+        total[:] = 0
+        weights[:] = 0
+        row = y + radius
+        a, b, c = traits[0, row, radius:], traits[1, row, radius:], traits[2, row, radius:]
+        for v in range(y, y + 2 * radius + 1, stride):
+            for u in range(0, 2 * radius + 1, stride):
+                na, nb, nc = traits[0, v, u:], traits[1, v, u:], traits[2, v, u:]
+                verdict, known = log_odds[v, u:], seen[v, u:]
+                for x in range(width):
+                    distance = abs(a[x] - na[x]) + abs(b[x] - nb[x]) + abs(c[x] - nc[x])
+                    weight = max(limit - distance, np.float32(0)) * known[x]
+                    total[x] += weight * verdict[x]
+                    weights[x] += weight
+        for x in range(width):
+            out[y, x] = total[x] / max(weights[x], np.float32(1e-6))
+    return out

@@ -1,0 +1,11 @@
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, cache on disk, and release the GIL so that reads go on meanwhile."""
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))

@@ -1,0 +1,1 @@
+"""The stored run: immutable results, named by one manifest that is replaced atomically."""

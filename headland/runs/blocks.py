@@ -1,0 +1,129 @@
+"""A block's result as one Parquet file: a row for each tile, with its pixels and its log."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import zip_longest
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from odc.geo.geobox import GeoBox
+
+from headland.engine.layout import Rect
+from headland.engine.records import NODATA, BlockResult
+from headland.runs.manifest import FORMAT_VERSION, Tally
+from headland.runs.zone import pixel_hectares
+
+RECT_COLUMNS = ("top", "left", "height", "width")
+
+_REGION = pa.struct([(name, pa.int64()) for name in ("pixels", *RECT_COLUMNS)])
+_STEP = pa.struct(
+    [
+        ("query", pa.string()),
+        ("reason", pa.string()),
+        ("cause", pa.string()),
+        ("region", _REGION),
+        ("regions", pa.int64()),
+        ("pixels_in_doubt", pa.int64()),
+        ("date", pa.date32()),
+        ("scene", pa.string()),
+        ("saw", pa.string()),
+        ("expected_gain", pa.float64()),
+        ("realised_gain", pa.float64()),
+        ("bytes", pa.int64()),
+        ("pixels_fused", pa.int64()),
+        ("pixels_changed", pa.int64()),
+    ]
+)
+LOG = pa.schema(
+    [
+        ("tile", pa.string()),
+        ("zone", pa.string()),
+        *((name, pa.int64()) for name in RECT_COLUMNS),
+        ("outcome", pa.string()),
+        ("dates", pa.int64()),
+        ("bytes", pa.int64()),
+        ("area_ha", pa.float64()),
+        ("observed_ha", pa.float64()),
+        ("farmland_ha", pa.float64()),
+        ("steps", pa.list_(_STEP)),
+    ]
+)
+_PIXELS = [(name, pa.binary()) for name in ("probability", "glance", "looks", "sights")]
+_SCHEMA = pa.schema([*LOG, *_PIXELS], {"headland:format_version": str(FORMAT_VERSION)})
+
+
+def encode_block(result: BlockResult, zone: str, grid: GeoBox) -> tuple[bytes, Tally]:
+    rects = [tile.rect for tile in result.tiles]
+    hectares = pixel_hectares(
+        grid,
+        np.array([rect.top + rect.height / 2 for rect in rects]),
+        np.array([rect.left + rect.width / 2 for rect in rects]),
+    )
+    rows = []
+    for tile, pixel_ha in zip(result.tiles, hectares, strict=True):
+        unobserved = np.count_nonzero(tile.probability == NODATA)
+        rows.append(
+            {
+                "tile": f"{zone}-r{tile.rect.top}-c{tile.rect.left}",
+                "zone": zone,
+                **asdict(tile.rect),
+                "outcome": tile.outcome,
+                "dates": tile.dates,
+                "bytes": sum(step.bytes for step in tile.steps),
+                "area_ha": tile.pixels * pixel_ha,
+                "observed_ha": (tile.rect.size - unobserved) * pixel_ha,
+                "farmland_ha": (np.count_nonzero(tile.probability >= 50) - unobserved) * pixel_ha,
+                "steps": [asdict(step) for step in tile.steps],
+                "probability": tile.probability.tobytes(),
+                "glance": tile.glance.tobytes(),
+                "looks": tile.looks.tobytes(),
+                "sights": _pack(tile.sights),
+            }
+        )
+    sink = pa.BufferOutputStream()
+    table = pa.Table.from_pylist(rows, _SCHEMA)
+    options = {"compression_level": 1, "use_dictionary": False, "write_statistics": False}
+    pq.write_table(table, sink, compression="zstd", **options)
+    totals = ("area_ha", "observed_ha", "farmland_ha")
+    tally = Tally(
+        tiles=len(rows),
+        tiles_refined=sum(
+            any(step.query in ("temporal", "spatial") for step in tile.steps)
+            for tile in result.tiles
+        ),
+        tile_dates=sum(row["dates"] for row in rows),
+        outcomes=Counter(row["outcome"] for row in rows),
+        bytes_read=sum(row["bytes"] for row in rows),
+        spectra_sampled=result.sampled,
+        spectra_strange=result.strange,
+        **{name: sum(row[name] for row in rows) for name in totals},
+    )
+    return sink.getvalue().to_pybytes(), tally
+
+
+def read_columns(content: bytes, columns: Sequence[str]) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)
+
+
+def tile_rects(table: pa.Table) -> list[Rect]:
+    return [Rect(**row) for row in table.select(RECT_COLUMNS).to_pylist()]
+
+
+def tile_pixels(table: pa.Table, column: str) -> Iterator[tuple[Rect, np.ndarray]]:
+    for rect, pixels in zip(tile_rects(table), table[column], strict=True):
+        yield rect, np.frombuffer(pixels.as_buffer(), np.uint8).reshape(rect.shape)
+
+
+def unpack_sights(packed: bytes, rect: Rect, row: int, col: int) -> list[int]:
+    """One pixel's `Sight` at each step. There may be one more than there are steps."""
+    planes = np.frombuffer(packed, np.uint8).reshape(-1, *rect.shape)
+    pairs = planes[:, row - rect.top, col - rect.left].tolist()
+    return [sight for pair in pairs for sight in (pair & 15, pair >> 4)]
+
+
+def _pack(sights: list[np.ndarray]) -> bytes:
+    """Two steps to a byte, which halves what there is to compress."""
+    pairs = zip_longest(sights[::2], sights[1::2], fillvalue=np.zeros(1, np.uint8))
+    return b"".join((first | second * 16).tobytes() for first, second in pairs)

@@ -1,0 +1,77 @@
+"""One pixel's story, told from its tile's log and from what was stored of each look at it."""
+
+from typing import Any
+
+from headland.engine.layout import Rect
+from headland.engine.records import NODATA
+from headland.engine.words import day_in_words
+from headland.errors import InputError
+from headland.kernels.ambiguity import Sight
+from headland.runs import blocks
+from headland.runs.stored import StoredRun
+from headland.stac.lonlat import centre_of
+
+_FIRST_SIGHTS = {
+    Sight.WATER: "under water on {day}, like a lake or a flooded paddy",
+    Sight.BARE: "bare on {day}, like a tilled field, a road or dry ground",
+    Sight.SPARSE: "thinly green on {day}, like a young crop or dry grass",
+    Sight.GREEN: "green on {day}, like a meadow, a wood or a standing crop",
+}
+_SIGHTS = {
+    Sight.NOT_ASKED: "already settled, so not looked at",
+    Sight.HIDDEN: "hidden by cloud, or outside the scene",
+    Sight.WATER: "under water then",
+    Sight.BARE: "bare then",
+    Sight.SPARSE: "thinly green then",
+    Sight.GREEN: "green then",
+    Sight.RAISED_BY_NEIGHBOURS: "its look-alikes moved it towards farmland",
+    Sight.LOWERED_BY_NEIGHBOURS: "its look-alikes moved it away from farmland",
+}
+
+
+def explain(run: StoredRun, lon: float, lat: float) -> str:
+    if not (-180 <= lon <= 180 and -90 <= lat <= 90):
+        raise InputError(f"{lon},{lat} is no longitude and latitude.")
+    for zone, row, col in run.locate(lon, lat):
+        pixel = Rect(row, col, 1, 1)
+        if run.read("looks", zone, pixel).item() == NODATA:
+            continue
+        name = next(name for name, rect in run.blocks_of(zone).items() if rect.overlap(pixel))
+        table = blocks.read_columns(run.block(name), [*blocks.LOG.names, "sights"])
+        index, rect = next(e for e in enumerate(blocks.tile_rects(table)) if e[1].overlap(pixel))
+        tile = table.slice(index, 1).to_pylist()[0]
+        sights = map(Sight, blocks.unpack_sights(tile["sights"], rect, row, col))
+        final, first = (
+            run.read(layer, zone, pixel).item() for layer in ("probability", "glance_probability")
+        )
+        return _story(f"{lon}, {lat}", tile, list(sights), first, final)
+    centre = centre_of(run.layout.area)
+    raise InputError(
+        f"Longitude {lon}, latitude {lat} is outside the mapped area, which lies around "
+        f"longitude {centre[0]:.4f}, latitude {centre[1]:.4f}."
+    )
+
+
+def _story(place: str, tile: dict[str, Any], sights: list[Sight], first: int, final: int) -> str:
+    *steps, stop = tile["steps"]
+    lines = [f"{place}: {_verdict(final)}.", "", f"In tile {tile['tile']}:"]
+    seen_yet = False
+    for number, (step, sight) in enumerate(zip(steps, sights, strict=False), 1):
+        here = _SIGHTS[sight]
+        if sight in _FIRST_SIGHTS and not seen_yet:
+            here, seen_yet = _FIRST_SIGHTS[sight].format(day=day_in_words(step["date"])), True
+            if step["query"] == "glance":
+                here += f"; first guess: {_verdict(first)}"
+        elif sight == Sight.NOT_ASKED and not seen_yet:
+            here = "never seen, so left unmapped"
+        source = f" Scene {step['scene']}." if step["scene"] else ""
+        lines += [f"{number}. {step['reason']}{source}", f"   This pixel: {here}."]
+    return "\n".join([*lines, f"{len(steps) + 1}. {stop['reason']}"])
+
+
+def _verdict(percent: int) -> str:
+    if percent == NODATA:
+        return "not observed, so neither farmland nor anything else"
+    if percent >= 50:
+        return f"farmland at {percent / 100:.2f}"
+    return f"not farmland (farmland at {percent / 100:.2f})"

@@ -1,0 +1,73 @@
+"""What a run freezes when it starts (scenes, layout, model) and its surveys, as stored bytes."""
+
+import gzip
+import io
+import json
+from collections.abc import Iterable
+from dataclasses import astuple, replace
+from datetime import date
+
+import numpy as np
+from pydantic import BaseModel, TypeAdapter
+
+from headland.engine.layout import Rect
+from headland.engine.survey import Survey
+from headland.runs.zone import Zone
+from headland.stac.hrefs import without_secrets
+from headland.stac.scene import Scene, Shape
+
+_SCENE = TypeAdapter(Scene)
+
+
+class Layout(BaseModel, frozen=True):
+    area: Shape  # In longitude and latitude.
+    days: tuple[date, date]
+    bands: tuple[str, ...]
+    zones: list[Zone]
+    zoned: bool  # Whether the zones' files go under `zones/`.
+    hrefs_had_secrets: bool  # If so, reading needs a fresh search to get them back.
+
+
+def encode_scenes(scenes: Iterable[Scene]) -> bytes:
+    buffer = io.BytesIO()
+    with gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=3, mtime=0) as file:
+        for scene in scenes:
+            href = scene.href and without_secrets(scene.href)
+            file.write(_SCENE.dump_json(replace(scene.with_hrefs(without_secrets), href=href)))
+            file.write(b"\n")
+    return buffer.getvalue()
+
+
+def decode_scenes(content: bytes) -> list[Scene]:
+    with gzip.open(io.BytesIO(content)) as lines:
+        return [_SCENE.validate_json(line) for line in lines]
+
+
+def encode_survey(survey: Survey) -> bytes:
+    facts = {
+        "rect": astuple(survey.rect),
+        "step": survey.step,
+        "days": [day.isoformat() for day in survey.days],
+        "keys": survey.keys,
+        "previews": survey.previews,
+        "widened": [(astuple(tile), level) for tile, level in survey.widened],
+        "bytes_read": survey.bytes_read,
+    }
+    return gzip.compress(json.dumps(facts).encode() + b"\n" + survey.chance.tobytes(), 1, mtime=0)
+
+
+def decode_survey(content: bytes) -> Survey:
+    line, _, pixels = gzip.decompress(content).partition(b"\n")
+    facts = json.loads(line)
+    rect, step = Rect(*facts["rect"]), facts["step"]
+    rows, cols = rect.coarse(step, rect)
+    return Survey(
+        rect,
+        step,
+        days=[date.fromisoformat(day) for day in facts["days"]],
+        chance=np.frombuffer(pixels, np.uint8).reshape(len(facts["days"]), rows.stop, cols.stop),
+        keys=[(day, worth) for day, worth in facts["keys"]],
+        previews=facts["previews"],
+        widened=[(Rect(*tile), level) for tile, level in facts["widened"]],
+        bytes_read=facts["bytes_read"],
+    )

@@ -1,0 +1,102 @@
+"""The manifest: the one file of a run that changes. Whatever it does not name does not count."""
+
+import hashlib
+import json
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from headland.errors import InputError, StoreError
+from headland.runs.store import Store
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+
+class Tally(BaseModel):
+    """What a block adds to the summary."""
+
+    tiles: int = 0
+    tiles_refined: int = 0
+    tile_dates: int = 0
+    outcomes: dict[str, int] = {}
+    area_ha: float = 0
+    observed_ha: float = 0
+    farmland_ha: float = 0
+    bytes_read: int = 0
+    spectra_sampled: int = 0
+    spectra_strange: int = 0
+
+
+class BlockEntry(BaseModel):
+    file: str
+    tally: Tally
+
+
+class SurveyEntry(BaseModel):
+    file: str
+    bytes_read: int
+    previews: int
+    tiles_widened: int
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    created: datetime
+    job: dict[str, Any]  # As it was asked for, less secrets.
+    fingerprint: dict[str, Any]  # All that changes the result, with `scenes` and `layout`.
+    model: dict[str, str]  # The files of the run's own copy, by role.
+    scenes: str
+    layout: str
+    dates_available: int
+    blocks_planned: int
+    warnings: list[str]
+    surveys: dict[str, SurveyEntry] = {}
+    blocks: dict[str, BlockEntry] = {}
+    seconds: dict[str, float] = {}  # By stage, over every attempt that lived to record it.
+
+    @property
+    def complete(self) -> bool:
+        return len(self.blocks) == self.blocks_planned
+
+
+def read_manifest(store: Store) -> Manifest:
+    if not store.exists(MANIFEST):
+        raise InputError(f"{store.location} is not a Headland run: it has no {MANIFEST}.")
+    try:
+        stored = json.loads(store.read(MANIFEST))
+        if stored["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"The run in {store.location} has format {stored['format_version']}, "
+                "which needs a newer Headland."
+            )
+        return Manifest.model_validate(stored)
+    except (ValidationError, ValueError, LookupError, TypeError):
+        raise InputError(f"{store.location}/{MANIFEST} is damaged, or not Headland's.") from None
+
+
+def write_manifest(store: Store, manifest: Manifest) -> None:
+    store.write(MANIFEST, manifest.model_dump_json().encode())
+
+
+def put(store: Store, stem: str, suffix: str, content: bytes) -> str:
+    """Store an immutable file under a name that holds its digest, and return that name."""
+    name = f"store/{stem}.{_digest(content)}.{suffix}"
+    store.write(name, content)
+    return name
+
+
+def get(store: Store, name: str) -> bytes:
+    if not name.startswith("store/") or ".." in name:
+        raise InputError(f"{store.location}/{MANIFEST} names {name}, which is outside the run.")
+    content = store.read(name)
+    if f".{_digest(content)}." not in name:
+        raise StoreError(
+            f"{store.location}/{name} has been changed or damaged since it was stored."
+        )
+    return content
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -1,0 +1,65 @@
+"""A run, as the Python API shows it."""
+
+import os
+from typing import Any
+
+import geopandas
+import numpy as np
+import pyarrow as pa
+
+from headland.errors import InputError
+from headland.runs.explain import explain
+from headland.runs.logs import with_outlines
+from headland.runs.stored import LAYERS, StoredRun
+from headland.runs.summary import summarise
+from headland.stac.lonlat import LONLAT
+
+
+class Run:
+    """A map and its log. Get one from `headland.run` or `headland.open_run`."""
+
+    def __init__(self, stored: StoredRun) -> None:
+        self._stored = stored
+
+    def __repr__(self) -> str:
+        return f"Run({self.path!r})"
+
+    @property
+    def path(self) -> str:
+        """The run's folder, or its s3:// address."""
+        return self._stored.store.location
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `summary.json` holds."""
+        return summarise(self._stored)
+
+    @property
+    def zones(self) -> list[str]:
+        """The names of the run's grids: one, unless the area is wider than about 300 km."""
+        return [zone.name for zone in self._stored.layout.zones]
+
+    def read(self, layer: str = "farmland", zone: str | None = None) -> np.ndarray:
+        """A whole layer in memory: farmland, probability, glance or looks. 255 is no data."""
+        if layer not in LAYERS:
+            raise InputError(f"A run has no layer {layer!r}; it has {', '.join(LAYERS)}.")
+        chosen = [one for one in self._stored.layout.zones if zone in (None, one.name)]
+        if len(chosen) != 1:
+            raise InputError(f"Choose one of the run's zones: {', '.join(self.zones)}.")
+        return self._stored.read(layer, chosen[0], chosen[0].rect)
+
+    def tiles(self) -> geopandas.GeoDataFrame:
+        """The log: what `tiles.parquet` holds."""
+        table = pa.concat_tables(with_outlines(*entry) for entry in self._stored.logs())
+        frame = table.to_pandas()
+        outlines = geopandas.GeoSeries.from_wkb(frame.pop("geometry"), crs=LONLAT)
+        return geopandas.GeoDataFrame(frame, geometry=outlines)
+
+    def explain(self, lon: float, lat: float) -> str:
+        """Why a place is, or is not, called farmland."""
+        return explain(self._stored, lon, lat)
+
+
+def open_run(path: str | os.PathLike[str]) -> Run:
+    """Open the run in a folder, or at an s3:// address."""
+    return Run(StoredRun.open(path))

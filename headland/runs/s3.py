@@ -1,0 +1,142 @@
+"""A run in S3-compatible storage. The endpoint and keys come from the usual AWS settings."""
+
+import json
+import os
+import socket
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from time import monotonic
+
+import boto3
+import psutil
+from boto3.exceptions import Boto3Error
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from headland.errors import InputError, StoreError
+from headland.runs.store import LOCK
+
+# A run renews its lease several times within this span. After it, another may take the folder.
+LEASE_SECONDS = 60
+_FAULTS = (Boto3Error, BotoCoreError, ClientError)
+_CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict")
+
+
+class S3Store:
+    def __init__(self, location: str) -> None:
+        self.location = location.rstrip("/")
+        self._bucket, _, prefix = self.location.removeprefix("s3://").partition("/")
+        self._prefix = f"{prefix}/" if prefix else ""
+        retries = Config(retries={"mode": "standard", "max_attempts": 10}, max_pool_connections=32)
+        with self._explained("reached"):
+            self._s3 = boto3.client("s3", config=retries)
+        self._lease_tag = ""
+        self._lease_good_until = 0.0
+
+    def read(self, name: str) -> bytes:
+        with self._explained("read"):
+            return self._s3.get_object(**self._at(name))["Body"].read()
+
+    def exists(self, name: str) -> bool:
+        key = self._prefix + name
+        with self._explained("read"):
+            found = self._s3.list_objects_v2(Bucket=self._bucket, Prefix=key, Delimiter="/")
+        keys = [entry["Key"] for entry in found.get("Contents", ())]
+        return key in keys or {"Prefix": f"{key}/"} in found.get("CommonPrefixes", ())
+
+    def write(self, name: str, content: bytes) -> None:
+        self._check_lease()
+        with self._explained("written"):
+            self._s3.put_object(**self._at(name), Body=content)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with self._explained("written"):
+            self._take_lease()
+        done = threading.Event()
+
+        def keep_lease() -> None:
+            while not done.wait(LEASE_SECONDS / 6):
+                with suppress(*_FAULTS):  # If this goes on, the lease lapses and writes stop.
+                    self._put_lease(IfMatch=self._lease_tag)
+
+        keeper = threading.Thread(target=keep_lease, daemon=True)
+        keeper.start()
+        try:
+            yield
+        finally:
+            done.set()
+            keeper.join()
+            with suppress(StoreError, *_FAULTS):
+                self._check_lease()
+                self._s3.delete_object(**self._at(LOCK))
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        with self._explained("written"), tempfile.TemporaryDirectory(prefix="headland-") as folder:
+            yield Path(folder)
+
+    def publish(self, built: Path, name: str) -> None:
+        def upload(file: Path) -> None:
+            self._check_lease()
+            key = (Path(self._prefix + name) / file.relative_to(built)).as_posix()
+            self._s3.upload_file(str(file), self._bucket, key)
+
+        files = [file for file in (built, *built.rglob("*")) if file.is_file()]
+        with self._explained("written"), ThreadPoolExecutor(8) as threads:
+            list(threads.map(upload, files))
+
+    def _at(self, name: str) -> dict[str, str]:
+        return {"Bucket": self._bucket, "Key": self._prefix + name}
+
+    def _take_lease(self) -> None:
+        busy = InputError(
+            f"Another run is writing to {self.location}; "
+            f"if it was killed, its hold ends within {LEASE_SECONDS} seconds."
+        )
+        condition = {"IfNoneMatch": "*"}
+        if self.exists(LOCK):
+            held = self._s3.get_object(**self._at(LOCK))
+            holder = json.loads(held["Body"].read())
+            # By the server's clock alone: machines disagree.
+            now = parsedate_to_datetime(held["ResponseMetadata"]["HTTPHeaders"]["date"][:29])
+            lapsed = (now - held["LastModified"]).total_seconds() > LEASE_SECONDS
+            dead = holder["host"] == _this_host() and not psutil.pid_exists(holder["pid"])
+            if not (lapsed or dead):
+                raise busy
+            condition = {"IfMatch": held["ETag"]}
+        try:
+            self._put_lease(**condition)
+        except ClientError as error:
+            if error.response["Error"]["Code"] in _CONFLICTS:
+                raise busy from None
+            raise
+
+    def _put_lease(self, **condition: str) -> None:
+        asked_at = monotonic()
+        holder = {"host": _this_host(), "pid": os.getpid(), "renewal": uuid.uuid4().hex}
+        reply = self._s3.put_object(**self._at(LOCK), Body=json.dumps(holder), **condition)
+        self._lease_tag, self._lease_good_until = reply["ETag"], asked_at + 0.8 * LEASE_SECONDS
+
+    def _check_lease(self) -> None:
+        if monotonic() > self._lease_good_until:
+            raise StoreError(f"This run lost its hold on {self.location}, so it stopped writing.")
+
+    @contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, *_FAULTS) as error:
+            raise StoreError(f"{self.location} could not be {verb}: {error}") from None
+
+
+def _this_host() -> str:
+    # Containers can share a host name without sharing process ids.
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {namespace.readlink() if namespace.exists() else ''}"

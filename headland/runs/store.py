@@ -1,0 +1,132 @@
+"""Where a run lives. Every write is atomic: a reader sees the old file or the new one, whole."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Protocol
+
+import filelock
+
+from headland.errors import InputError, StoreError
+
+LOCK = "store/lock"
+_SCRATCH = "store/scratch"
+
+
+class Store(Protocol):
+    """Files by their path within the run folder."""
+
+    location: str
+
+    def read(self, name: str) -> bytes: ...
+
+    def exists(self, name: str) -> bool:
+        """Whether there is such a file, or a folder with anything in it."""
+
+    def write(self, name: str, content: bytes) -> None: ...
+
+    def locked(self) -> AbstractContextManager[None]:
+        """Keep other runs out. A killed run's lock does not last."""
+
+    def scratch(self) -> AbstractContextManager[Path]:
+        """A local folder in which to build files for `publish`."""
+
+    def publish(self, built: Path, name: str) -> None:
+        """Move a file or folder from the scratch folder into the run."""
+
+
+def open_store(location: str | os.PathLike[str]) -> Store:
+    location = os.fspath(location)
+    if location.startswith("s3://"):
+        try:
+            from headland.runs.s3 import S3Store
+        except ImportError:
+            raise InputError("Runs on S3 need the s3 extra: pip install '.[s3]'.") from None
+        return S3Store(location)
+    if "://" in location:
+        raise InputError(f"A run lives in a local folder or under s3://, not at {location}.")
+    return FolderStore(Path(location))
+
+
+class FolderStore:
+    def __init__(self, root: Path) -> None:
+        self._root = root.expanduser().absolute()
+        self.location = str(root)
+        if self._root.exists() and not self._root.is_dir():
+            raise InputError(f"{root} is a file, but a run needs a folder.")
+
+    def read(self, name: str) -> bytes:
+        with self._explained("read"):
+            return (self._root / name).read_bytes()
+
+    def exists(self, name: str) -> bool:
+        return (self._root / name).exists()
+
+    def write(self, name: str, content: bytes) -> None:
+        partial = self._root / "store" / ".partial"
+        with self._explained("written"):
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                partial.write_bytes(content)
+                self._move(partial, self._root / name)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        lock = filelock.FileLock(self._root / LOCK, blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another run is writing to {self.location}.") from None
+        except OSError as error:
+            raise InputError(f"{self.location} cannot be written: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        folder = self._root / _SCRATCH
+        shutil.rmtree(folder, ignore_errors=True)  # Left by a run that was killed.
+        try:
+            with self._explained("written"):
+                folder.mkdir(parents=True)
+                yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def publish(self, built: Path, name: str) -> None:
+        target = self._root / name
+        with self._explained("written"):
+            if target.is_dir():
+                target.rename(built.with_name(f"{built.name}.old"))
+            self._move(built, target)
+
+    def _move(self, source: Path, target: Path) -> None:
+        """Rename once the content is on disk, so that a power cut cannot leave it empty."""
+        target.parent.mkdir(parents=True, exist_ok=True)
+        for file in source.rglob("*") if source.is_dir() else [source]:
+            _sync(file)
+        source.replace(target)
+        _sync(target.parent)
+
+    @contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            reason = f"{error.strerror} ({error.filename})" if error.filename else error.strerror
+            raise StoreError(f"{self.location} could not be {verb}: {reason or error}.") from None
+
+
+def _sync(path: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,102 @@
+"""Reading a stored run, for the rooms above. Users get the smaller `Run`."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from headland.engine.layout import Rect
+from headland.engine.records import NODATA, as_classes
+from headland.errors import IncompleteRunError
+from headland.models.folder import ModelFiles
+from headland.runs import blocks
+from headland.runs.frozen import Layout, decode_scenes
+from headland.runs.manifest import Manifest, get, read_manifest
+from headland.runs.store import Store, open_store
+from headland.runs.zone import Zone
+from headland.stac.lonlat import LONLAT, transformer
+from headland.stac.scene import Scene
+
+LAYERS = ("farmland", "probability", "glance", "looks")
+# Each layer's column in a block, and whether it is that column's classes.
+_SOURCES = {
+    "farmland": ("probability", True),
+    "probability": ("probability", False),
+    "glance": ("glance", True),
+    "glance_probability": ("glance", False),
+    "looks": ("looks", False),
+}
+
+
+class StoredRun:
+    """One version of a run, as its manifest names it."""
+
+    def __init__(self, store: Store, manifest: Manifest) -> None:
+        self.store, self.manifest = store, manifest
+        # A window that does not line up with blocks touches four.
+        self._pixels = lru_cache(maxsize=4)(self._load_pixels)
+
+    @classmethod
+    def open(cls, location: str | os.PathLike[str]) -> "StoredRun":
+        store = open_store(location)
+        return cls(store, read_manifest(store))
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.model_validate_json(get(self.store, self.manifest.layout))
+
+    @cached_property
+    def model(self) -> ModelFiles:
+        files = self.manifest.model
+        return ModelFiles(*(get(self.store, files[role]) for role in ("card", "encoder", "head")))
+
+    def scenes(self) -> list[Scene]:
+        return decode_scenes(get(self.store, self.manifest.scenes))
+
+    def blocks_of(self, zone: Zone) -> dict[str, Rect]:
+        return self._blocks[zone.name]
+
+    def block(self, name: str) -> bytes:
+        if name not in self.manifest.blocks:
+            raise IncompleteRunError(
+                f"Block {name} of {self.store.location} is not mapped yet; "
+                "run the same job again to finish it."
+            )
+        return get(self.store, self.manifest.blocks[name].file)
+
+    def read(self, layer: str, zone: Zone, window: Rect) -> np.ndarray:
+        """A window of a layer. It is NODATA outside the area."""
+        column, classes = _SOURCES[layer]
+        out = np.full(window.shape, NODATA, np.uint8)
+        for name, rect in self.blocks_of(zone).items():
+            if rect.overlap(window):
+                for tile, pixels in blocks.tile_pixels(self._pixels(name), column):
+                    if shared := tile.overlap(window):
+                        out[shared.slices(window)] = pixels[shared.slices(tile)]
+        return as_classes(out) if classes else out
+
+    def logs(self) -> Iterator[tuple[Zone, pa.Table]]:
+        """The tiles' logs, a block at a time."""
+        for zone in self.layout.zones:
+            for name in self.blocks_of(zone):
+                yield zone, blocks.read_columns(self.block(name), blocks.LOG.names)
+
+    def locate(self, lon: float, lat: float) -> Iterator[tuple[Zone, int, int]]:
+        """The row and column of a place in each grid that holds it. Its area may not."""
+        for zone in self.layout.zones:
+            col, row = ~zone.grid.transform @ transformer(LONLAT, zone.crs).transform(lon, lat)
+            if 0 <= row < zone.shape[0] and 0 <= col < zone.shape[1]:
+                yield zone, int(row), int(col)
+
+    @cached_property
+    def _blocks(self) -> dict[str, dict[str, Rect]]:
+        return {
+            zone.name: {name: rect for cell in zone.cells() for name, rect in cell.blocks.items()}
+            for zone in self.layout.zones
+        }
+
+    def _load_pixels(self, name: str) -> pa.Table:
+        columns = (*blocks.RECT_COLUMNS, "probability", "glance", "looks")
+        return blocks.read_columns(self.block(name), columns)

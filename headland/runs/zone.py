@@ -1,0 +1,78 @@
+"""A zone: one grid of a run, the part of the area that it maps, and its cells and blocks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise, product
+
+import numpy as np
+import shapely
+from affine import Affine
+from odc.geo.geobox import GeoBox
+from pydantic import BaseModel
+from pyproj import Geod
+
+from headland.engine.layout import BLOCK, Rect
+from headland.stac.lonlat import LONLAT, transformer
+from headland.stac.scene import Shape
+
+_EARTH = Geod(ellps="WGS84")
+
+
+@dataclass(frozen=True)
+class Cell:
+    """About one granule of a zone. Its blocks share one survey."""
+
+    name: str
+    rect: Rect
+    anchor: tuple[int, int]
+    blocks: dict[str, Rect]
+
+
+class Zone(BaseModel, frozen=True):
+    name: str  # The EPSG code, where the CRS has one.
+    crs: str
+    transform: tuple[float, float, float, float, float, float]
+    shape: tuple[int, int]
+    area: Shape  # In `crs`.
+    # Where cells start: the corners of granules, so that blocks line up with source blocks.
+    row_anchors: list[int]
+    col_anchors: list[int]
+
+    @cached_property
+    def grid(self) -> GeoBox:
+        return GeoBox(self.shape, Affine(*self.transform), self.crs)
+
+    @property
+    def rect(self) -> Rect:
+        return Rect(0, 0, *self.shape)
+
+    def cells(self) -> Iterator[Cell]:
+        """The cells that hold any of the area, each with its blocks that do."""
+        shapely.prepare(self.area)
+        rows = pairwise([*self.row_anchors, self.shape[0]])
+        cols = pairwise([*self.col_anchors, self.shape[1]])
+        for (top, bottom), (left, right) in product(rows, cols):
+            rect = Rect(top, left, bottom - top, right - left).overlap(self.rect)
+            if rect and self._meets(rect):
+                blocks = filter(self._meets, rect.cut(BLOCK, (top, left)))
+                named = {self._name(block): block for block in blocks}
+                yield Cell(self._name(rect), rect, (top, left), named)
+
+    def _meets(self, rect: Rect) -> bool:
+        return self.area.intersects(rect.outline(self.grid))
+
+    def _name(self, rect: Rect) -> str:
+        return f"{self.name}-r{rect.top}-c{rect.left}"
+
+
+def pixel_hectares(grid: GeoBox, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    """The true ground area of the pixels at these places, whatever the CRS distorts."""
+    to_lonlat = transformer(str(grid.crs), LONLAT).transform
+    origin, across, down = (
+        to_lonlat(*(grid.transform @ (cols + right, rows + lower)))
+        for right, lower in ((0, 0), (1, 0), (0, 1))
+    )
+    heading, _, width = _EARTH.inv(*origin, *across)
+    other_heading, _, height = _EARTH.inv(*origin, *down)
+    return width * height * np.abs(np.sin(np.radians(heading - other_heading))) / 10_000

@@ -1,0 +1,1 @@
+"""From catalogs to scenes to masked reflectance."""

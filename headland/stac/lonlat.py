@@ -1,0 +1,60 @@
+"""Shapes between longitude and latitude and other CRSs, whole across the antimeridian."""
+
+from functools import lru_cache
+
+import numpy as np
+import shapely
+from pyproj import Transformer
+
+LONLAT = "EPSG:4326"
+
+
+@lru_cache(maxsize=256)
+def transformer(source: str, target: str) -> Transformer:
+    return Transformer.from_crs(source, target, always_xy=True)
+
+
+def project(shape: shapely.Geometry, source: str, target: str) -> shapely.Geometry:
+    """Move the vertices of a shape, or of an array of shapes."""
+    return shapely.transform(shape, transformer(source, target).transform, interleaved=False)
+
+
+def to_lonlat(shape: shapely.Geometry, crs: str) -> shapely.Geometry:
+    """A shape in longitude and latitude, with vertices added so that its edges stay in place."""
+    west, south, east, north = shape.bounds
+    dense = shapely.segmentize(shape, max(east - west, north - south) / 16)
+    return split_at_antimeridian(project(dense, crs, LONLAT))
+
+
+def split_at_antimeridian(shape: shapely.Geometry) -> shapely.Geometry:
+    """Mend polygons that jump from 180° to -180° or run past either, by cutting them there."""
+    west, _, east, _ = shape.bounds
+    if west >= -180 and east <= 180 and east - west <= 180:
+        return shape
+    pieces = []
+    for part in shapely.get_parts(shape):
+        longitudes = shapely.get_coordinates(part.exterior)[:, 0]
+        jumps = np.abs(np.diff(longitudes))
+        if ((jumps > 180) & (jumps < 360)).any():
+            part = shapely.transform(part, lambda xy: np.c_[xy[:, 0] % 360, xy[:, 1]])
+        part = shapely.make_valid(part)
+        for turn in (-360, 0, 360):
+            piece = part.intersection(shapely.box(turn - 180, -90, turn + 180, 90))
+            pieces.append(shapely.transform(piece, lambda xy, turn=turn: xy - (turn, 0)))
+    return polygons_of(shapely.union_all(pieces))
+
+
+def polygons_of(shape: shapely.Geometry) -> shapely.Geometry:
+    """The polygons in a shape, without the stray lines and points that overlays leave."""
+    parts = shapely.get_parts(shapely.get_parts(shape))
+    polygons = [part for part in parts if part.geom_type == "Polygon" and not part.is_empty]
+    return polygons[0] if len(polygons) == 1 else shapely.MultiPolygon(polygons)
+
+
+def centre_of(shape: shapely.Geometry) -> tuple[float, float]:
+    """The longitude and latitude of a shape's middle, which may lie on the antimeridian."""
+    parts = shapely.get_parts(shape)
+    lon, lat = shapely.get_coordinates(shapely.centroid(parts)).T
+    weights = shapely.area(parts)
+    direction = np.sum(weights * np.exp(1j * np.radians(lon)))
+    return float(np.degrees(np.angle(direction))), float(np.average(lat, weights=weights))

@@ -1,0 +1,67 @@
+"""Settling, from the pixels, an offset that Earth Search's metadata leaves open.
+
+From baseline 04.00 ESA adds 1000 to every value. Earth Search takes it out again, sometimes
+without saying so. Values well below 1000 show that it is gone; a bright scene shows nothing.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from headland.stac.network import Network
+from headland.stac.scene import Scene
+from headland.stac.source import Source
+
+BoaOffset = Literal["auto", "present", "removed"]
+
+_WELL_BELOW = 800
+_MORE_THAN_A_TRACE = 0.002
+_SAMPLE_WIDTH = 512
+
+
+def settle_offsets(
+    scenes: list[Scene], choice: BoaOffset, network: Network
+) -> tuple[list[Scene], list[str]]:
+    """The scenes with every open offset decided, and warnings that say how."""
+
+    def settle(scene: Scene) -> Scene:
+        if choice != "auto":
+            scene = replace(scene, offset_check="set by the job")
+            return _without_offset(scene) if choice == "removed" else scene
+        if _has_dark_pixels(scene, network):
+            return replace(_without_offset(scene), offset_check="removed")
+        return replace(scene, offset_check="assumed present")
+
+    pending = [scene for scene in scenes if scene.offset_check == "pending"]
+    with ThreadPoolExecutor(network.connections or 16) as threads:
+        settled = {scene.id: scene for scene in threads.map(settle, pending)}
+    findings = {
+        "removed": "their pixels show that it is already out, so it was not applied",
+        "assumed present": "their pixels are too bright to tell, so it was applied as stated",
+    }
+    warnings = [
+        f"Scenes whose offset of -0.1 is in doubt: {len(ids)}, such as {ids[0]}; {finding}. "
+        "The job key boa_offset overrides this."
+        for check, finding in findings.items()
+        if (ids := [scene.id for scene in settled.values() if scene.offset_check == check])
+    ]
+    return [settled.get(scene.id, scene) for scene in scenes], warnings
+
+
+def _without_offset(scene: Scene) -> Scene:
+    bands = {name: replace(asset, offset=0.0) for name, asset in scene.bands.items()}
+    return replace(scene, bands=bands)
+
+
+def _has_dark_pixels(scene: Scene, network: Network) -> bool:
+    with closing(Source(scene.lead_band, network)) as source:
+        grid = source.header().grid
+        patch = source.read(grid.zoom_out(max(1, grid.width // _SAMPLE_WIDTH)))
+    values = patch.values if patch else np.zeros(0)
+    # An overview averages the swath's edge with its fill of 0, so skip pixels beside that.
+    valid = values > 0
+    valid[1:-1, 1:-1] &= valid[:-2, 1:-1] & valid[2:, 1:-1] & valid[1:-1, :-2] & valid[1:-1, 2:]
+    return bool(valid.any() and (values[valid] < _WELL_BELOW).mean() > _MORE_THAN_A_TRACE)

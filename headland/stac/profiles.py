@@ -1,0 +1,114 @@
+"""How each provider's items must be read, where their own band metadata is absent or wrong.
+
+An item picks its profile by what it holds: providers share collection ids, and users copy items.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+Item = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    matches: Callable[[Item], bool]
+    # Asset keys for each band, best first. Other bands are found by their common name.
+    keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # These three serve where the item states none.
+    scale: float | None = None
+    offset: Callable[[Item], float | None] = lambda item: None
+    nodata: float | None = None
+    # Whether the pixels already had the stated offset taken out. None: cannot be told.
+    offset_removed: Callable[[Item], bool | None] = lambda item: False
+
+
+def baseline(item: Item) -> float | None:
+    """A Sentinel-2 item's processing baseline."""
+    properties = item["properties"]
+    stated = properties.get("s2:processing_baseline") or properties.get(
+        "sentinel2:processing_baseline"
+    )
+    if not stated and "eopf:datastrip_id" in properties:
+        stated = properties.get("processing:version")
+    return float(stated) if stated else None
+
+
+def _sentinel_offset(item: Item) -> float:
+    # By baseline, never by date: old scenes are reprocessed with the offset.
+    return -0.1 if (baseline(item) or 0) >= 4 else 0.0
+
+
+def _earth_search_offset_removed(item: Item) -> bool | None:
+    # These items state -0.1 even once it is out of the pixels, and a false flag can be wrong.
+    if _sentinel_offset(item) == 0:
+        return False
+    return True if item["properties"]["earthsearch:boa_offset_applied"] else None
+
+
+def _is_landsat_level_2(item: Item) -> bool:
+    return "_L2S" in f"{item['id']} _{item['properties'].get('landsat:correction')}"
+
+
+def _keys(*rows: str) -> dict[str, tuple[str, ...]]:
+    names = ("blue", "green", "red", "nir", "swir16", "swir22")
+    return {name: tuple(row.split()) for name, row in zip(names, rows, strict=True)}
+
+
+_SENTINEL_KEYS = _keys(
+    "blue B02_10m B02",
+    "green B03_10m B03",
+    "red B04_10m B04",
+    "nir B08_10m B08",
+    "swir16 B11_20m B11",
+    "swir22 B12_20m B12",
+)
+
+PROFILES = (
+    Profile(
+        "hls-l30",
+        lambda item: item["id"].startswith("HLS.L30") or "HLSL30" in str(item.get("collection")),
+        _keys("B02 blue", "B03 green", "B04 red", "B05 nir_narrow", "B06 swir_1", "B07 swir_2"),
+        scale=1e-4,
+        nodata=-9999,
+    ),
+    Profile(
+        "hls-s30",
+        lambda item: item["id"].startswith("HLS.S30") or "HLSS30" in str(item.get("collection")),
+        _keys("B02 blue", "B03 green", "B04 red", "B8A nir_narrow", "B11 swir_1", "B12 swir_2"),
+        scale=1e-4,
+        nodata=-9999,
+    ),
+    Profile(
+        "landsat-c2-l2",
+        _is_landsat_level_2,
+        _keys("blue", "green", "red", "nir08", "swir16", "swir22"),
+        scale=2.75e-5,
+        offset=lambda item: -0.2,
+        nodata=0,
+    ),
+    Profile(
+        "earth-search-l2a",
+        lambda item: "earthsearch:boa_offset_applied" in item["properties"],
+        _SENTINEL_KEYS,
+        scale=1e-4,
+        offset=_sentinel_offset,
+        nodata=0,
+        offset_removed=_earth_search_offset_removed,
+    ),
+    # Earth Search's Collection 1, Planetary Computer, Copernicus and Digital Earth Africa.
+    Profile(
+        "sentinel-2",
+        lambda item: baseline(item) is not None,
+        _SENTINEL_KEYS,
+        scale=1e-4,
+        offset=_sentinel_offset,
+        nodata=0,
+    ),
+    Profile("standard", lambda item: True),
+)
+
+
+def profile_of(item: Item) -> Profile:
+    return next(profile for profile in PROFILES if profile.matches(item))

@@ -1,0 +1,223 @@
+"""Reading overpasses: each scene masked and scaled by itself, then merged with its neighbours."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cache
+from typing import Self, TypeVar
+
+import numpy as np
+from odc.geo.geobox import GeoBox
+
+from headland.kernels.masking import (
+    CLEAR,
+    NO_DATA,
+    gather_reflectance,
+)
+from headland.stac.masks import drop_missing, state_of
+from headland.stac.network import Network
+from headland.stac.scene import Asset, Scene, by_day
+from headland.stac.source import Blocks, Patch, Source
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+# Enough requests at once to hide a distant server's latency.
+_CONNECTIONS = 48
+# Overlapping granules disagree a little on clouds. Less than this is not worth a second read.
+_WORTH_ANOTHER_SCENE = 0.01
+
+
+@dataclass(frozen=True)
+class Request:
+    day: date
+    grid: GeoBox
+    wanted: np.ndarray | None = None  # None is every pixel.
+    # If so, bands are fetched beside the mask; if not, only once the mask shows a wanted pixel.
+    likely_clear: bool = False
+
+
+@dataclass
+class Observation:
+    """One overpass on one grid. All bands of a pixel come from one scene."""
+
+    day: date
+    scene: np.ndarray  # For each pixel, 0 if it is not clear, else its place in `scenes` plus 1.
+    scenes: list[str] = field(default_factory=list)  # Those whose bands were read.
+    blocks: Blocks = field(default_factory=dict)
+    bytes_read: int = 0
+    raw: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.uint16))
+    scales: list[list[float]] = field(default_factory=list)
+    offsets: list[list[float]] = field(default_factory=list)
+
+    def reflectance(self, pixels: np.ndarray) -> np.ndarray:
+        """[band, pixel] for flat indices of clear pixels."""
+        scales, offsets = np.array(self.scales, np.float32), np.array(self.offsets, np.float32)
+        return gather_reflectance(self.raw, pixels, self.scene.reshape(-1), scales, offsets)
+
+    def add(self, name: str, patches: Sequence[Patch], clear: np.ndarray) -> None:
+        raw = np.stack([patch.values.reshape(-1) for patch in patches])
+        self.scenes.append(name)
+        self.scales.append([patch.scale for patch in patches])
+        self.offsets.append([patch.offset for patch in patches])
+        if len(self.scenes) == 1:
+            self.raw, self.scene = raw, clear.view(np.uint8)
+        else:
+            fresh = clear & (self.scene == 0)
+            self.raw = np.where(fresh.reshape(-1), raw, self.raw)
+            self.scene[fresh] = len(self.scenes)
+
+
+@cache
+def _shared_threads(purpose: str) -> ThreadPoolExecutor:
+    # GDAL keeps its connections and its PROJ state by thread, so threads outlive a reader.
+    return ThreadPoolExecutor(_CONNECTIONS, f"headland-{purpose}")
+
+
+class Reader:
+    """Reads `scenes`, which come best first within a day. One thread drives a reader."""
+
+    def __init__(self, scenes: Iterable[Scene], network: Network) -> None:
+        self.days = by_day(scenes)
+        self._network = network
+        self._sources: dict[date, dict[Asset, Source]] = {}
+        self._pending: list[Future] = []
+        # Under a provider's limit each thread is one connection, and ends with the reader.
+        limit = network.connections
+        self._files = ThreadPoolExecutor(limit) if limit else _shared_threads("files")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for future in self._pending:
+            future.cancel()
+        for day in list(self._sources):
+            self._release(day)
+        if self._network.connections:
+            self._files.shutdown()
+
+    def observe(
+        self, requests: Sequence[Request], prepare: date | None = None
+    ) -> Iterator[Observation]:
+        """The observations in order. Later ones are fetched while the caller works on one.
+
+        Meanwhile the files of the day `prepare` are opened, in case it is asked for next.
+        """
+        days = {request.day for request in requests}
+        for day in self._sources.keys() - days - {prepare}:
+            self._release(day)
+        paid: set[tuple[str, int, int]] = set()  # GDAL keeps a block while its file is open.
+        for observation in self._ahead(self._observe, requests):
+            if prepare:
+                self._prepare(prepare)
+            blocks = observation.blocks
+            observation.bytes_read = sum(blocks[block] for block in blocks.keys() - paid)
+            paid.update(blocks)
+            yield observation
+
+    def clear_views(self, grid: GeoBox) -> Iterator[tuple[np.ndarray, Blocks]]:
+        """For each day, where the view is clear, as far as can be told without reading bands."""
+        return self._ahead(lambda day: self._clear_view(day, grid), list(self.days))
+
+    def cost(self, day: date, grid: GeoBox) -> int:
+        """The bytes of all bands of a day's first scene on `grid`."""
+        scene = self.days[day][0]
+        sources = [self._source(scene, asset) for asset in scene.bands.values()]
+        return sum(self._files.map(lambda source: source.cost(grid), sources))
+
+    def _prepare(self, day: date) -> None:
+        if day in self.days and day not in self._sources and not self._network.connections:
+            scene = self.days[day][0]
+            sources = [self._source(scene, asset) for asset in scene.assets]
+            self._pending += [self._files.submit(source.header) for source in sources]
+
+    def _release(self, day: date) -> None:
+        for source in self._sources.pop(day, {}).values():
+            source.close()
+
+    def _ahead(self, work: Callable[[T], U], inputs: Sequence[T]) -> Iterator[U]:
+        threads = _shared_threads("overpasses")
+        queue = [threads.submit(work, value) for value in inputs[:_CONNECTIONS]]
+        try:
+            for index in range(len(inputs)):
+                result = queue[0].result()
+                following = inputs[index + _CONNECTIONS : index + _CONNECTIONS + 1]
+                queue = [*queue[1:], *(threads.submit(work, value) for value in following)]
+                yield result
+        finally:
+            for future in queue:  # After a failure, leave no read running.
+                if not future.cancel():
+                    future.exception()
+
+    def _source(self, scene: Scene, asset: Asset) -> Source:
+        source = Source(asset, self._network, scene.needs_sas_token)
+        return self._sources.setdefault(scene.day, {}).setdefault(asset, source)
+
+    def _fetch(self, scene: Scene, asset: Asset, grid: GeoBox) -> Future[Patch | None]:
+        return self._files.submit(self._source(scene, asset).read, grid)
+
+    def _mask_state(self, scene: Scene, grid: GeoBox, blocks: Blocks) -> np.ndarray:
+        if scene.mask is None or scene.mask_kind is None:
+            return np.full(grid.shape, CLEAR, np.uint8)
+        patch = self._fetch(scene, scene.mask, grid).result()
+        if patch is None:
+            return np.full(grid.shape, NO_DATA, np.uint8)
+        blocks.update(patch.blocks)
+        return state_of(patch, scene.mask_kind)
+
+    def _observe(self, request: Request) -> Observation:
+        grid = request.grid
+        observation = Observation(request.day, np.zeros(grid.shape, np.uint8))
+        unfilled = np.ones(grid.shape, bool) if request.wanted is None else request.wanted
+        off_scene = unfilled  # Pixels that no scene so far holds, clear or not.
+        enough = _WORTH_ANOTHER_SCENE * np.count_nonzero(unfilled)
+        scenes = self.days.get(request.day, [])
+        for scene in scenes:
+
+            def fetch_bands(scene: Scene = scene) -> list[Future[Patch | None]]:
+                return [self._fetch(scene, asset, grid) for asset in scene.bands.values()]
+
+            fetches = fetch_bands() if request.likely_clear and scene is scenes[0] else []
+            state = self._mask_state(scene, grid, observation.blocks)
+            if not fetches:
+                offered = (state == CLEAR) & unfilled
+                if (offered & off_scene).any() or np.count_nonzero(offered) > enough:
+                    fetches = fetch_bands()
+            patches = [patch for fetch in fetches if (patch := fetch.result())]
+            for patch in patches:
+                observation.blocks.update(patch.blocks)
+                drop_missing(patch, state)
+            if len(patches) == len(scene.bands):
+                observation.add(scene.id, patches, state == CLEAR)
+            elif fetches:
+                state[:] = NO_DATA
+            if scene is not scenes[-1]:
+                unfilled = unfilled & (observation.scene == 0)
+                off_scene = off_scene & (state == NO_DATA)
+                if not unfilled.any():
+                    break
+        return observation
+
+    def _clear_view(self, day: date, grid: GeoBox) -> tuple[np.ndarray, Blocks]:
+        clear, blocks = np.zeros(grid.shape, bool), Blocks()
+        for scene in self.days[day]:
+            state = self._mask_state(scene, grid, blocks)
+            if scene.mask is None:
+                state = self._unmasked_state(scene, grid, blocks)
+            clear |= state == CLEAR
+            if state.all():  # This scene holds the whole grid, so the rest repeat it.
+                break
+        self._release(day)
+        return clear, blocks
+
+    def _unmasked_state(self, scene: Scene, grid: GeoBox, blocks: Blocks) -> np.ndarray:
+        """Where a scene with no mask has data: from an overview if it has one, else its extent."""
+        source = self._source(scene, scene.lead_band)
+        patch = self._files.submit(source.read_if_coarse, grid).result()
+        state = np.full(grid.shape, CLEAR if patch else NO_DATA, np.uint8)
+        if patch:
+            blocks.update(patch.blocks)
+            drop_missing(patch, state)
+        return state

@@ -1,0 +1,92 @@
+"""A scene: all that is needed to read one STAC item, and nothing else of it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Annotated, Literal
+
+import shapely
+from pydantic import PlainSerializer, PlainValidator
+
+MaskKind = Literal["scl", "qa_pixel", "fmask"]
+
+# A shapely geometry, stored as hexadecimal WKB.
+Shape = Annotated[
+    shapely.Geometry,
+    PlainValidator(lambda value: shapely.from_wkb(value) if isinstance(value, str) else value),
+    PlainSerializer(lambda shape: shape.wkb_hex),
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Asset:
+    """One band of one file. Reflectance is DN x scale + offset; None leaves it to the file."""
+
+    href: str
+    index: int = 1
+    scale: float | None = None
+    offset: float | None = None
+    nodata: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StatedGrid:
+    """The red band's grid, as the item states it. Reads trust the file instead."""
+
+    crs: str
+    transform: tuple[float, ...]
+    shape: tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    id: str
+    collection: str | None
+    profile: str
+    day: date  # The solar day: scenes that share it are one overpass.
+    footprint: Shape
+    bands: dict[str, Asset]
+    mask: Asset | None = None
+    mask_kind: MaskKind | None = None
+    grid: StatedGrid | None = None
+    cloud_cover: float | None = None
+    href: str | None = None
+    needs_sas_token: bool = False
+    # Reprocessings share a `product` and differ in `revision`.
+    product: str | None = None
+    revision: str = ""
+    # Set where metadata cannot tell whether the pixels hold the offset. See `offsets.py`.
+    offset_check: Literal["pending", "removed", "assumed present", "set by the job"] | None = None
+
+    @property
+    def assets(self) -> list[Asset]:
+        return [*self.bands.values(), *([self.mask] if self.mask else [])]
+
+    @property
+    def lead_band(self) -> Asset:
+        """The band that speaks for the scene: red is always among the finest."""
+        return self.bands.get("red") or next(iter(self.bands.values()))
+
+    def with_hrefs(self, change: Callable[[str], str]) -> "Scene":
+        def changed(asset: Asset) -> Asset:
+            return replace(asset, href=change(asset.href))
+
+        bands = {name: changed(asset) for name, asset in self.bands.items()}
+        return replace(self, bands=bands, mask=self.mask and changed(self.mask))
+
+
+def newest_revisions(scenes: Iterable[Scene]) -> list[Scene]:
+    """Drop repeats and superseded reprocessings. The parts of a split datastrip both stay."""
+    newest: dict[tuple[str | None, str], Scene] = {}
+    for scene in sorted(scenes, key=lambda scene: (scene.revision, scene.id)):
+        newest[(None, scene.product) if scene.product else (scene.collection, scene.id)] = scene
+    return sorted(newest.values(), key=lambda scene: (scene.day, scene.id))
+
+
+def by_day(scenes: Iterable[Scene]) -> dict[date, list[Scene]]:
+    """Scenes by overpass, earliest first. Within a day they keep their order."""
+    days = defaultdict(list)
+    for scene in scenes:
+        days[scene.day].append(scene)
+    return dict(sorted(days.items()))

@@ -1,0 +1,126 @@
+"""Finding the scenes of an area and a season. Servers' filters are checked again here."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from datetime import date
+
+import shapely
+
+from headland.errors import InputError
+from headland.stac.catalogs import Found, listings
+from headland.stac.documents import Documents
+from headland.stac.items import footprint, solar_day, to_scene
+from headland.stac.lonlat import centre_of
+from headland.stac.network import Network
+from headland.stac.scene import Scene, newest_revisions
+
+_SEARCHES_AT_ONCE = 4
+# What JSON of the wrong shape raises when it is taken for STAC.
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, shapely.errors.ShapelyError)
+# Optional bands are used if at least this share of scenes has them; the rest are left out.
+_NEARLY_ALL = 0.9
+
+
+@dataclass(frozen=True)
+class Search:
+    catalog: str
+    collections: Sequence[str]
+    area: shapely.Geometry
+    days: tuple[date, date]
+    bands: Sequence[str]
+    optional_bands: Sequence[str] = ()
+
+
+def find_scenes(search: Search, network: Network) -> tuple[list[Scene], list[str]]:
+    """The scenes, by day, all with the same bands; and warnings about those that were left out."""
+    try:
+        streams = listings(
+            search.catalog, search.collections, search.area, search.days, Documents(network)
+        )
+        with ThreadPoolExecutor(min(_SEARCHES_AT_ONCE, network.connections or 99)) as threads:
+            parts = list(threads.map(lambda stream: _sift(stream, search), streams))
+    except _MALFORMED as error:
+        raise InputError(
+            f"The catalog {search.catalog} is not valid STAC: {_why(error)}."
+        ) from None
+    scenes = newest_revisions(scene for kept, _ in parts for scene in kept)
+    if not scenes:
+        raise InputError(_explain_absence(search, sum((passed for _, passed in parts), Counter())))
+    return _with_common_bands(scenes, search)
+
+
+def _sift(stream: Iterator[Found], search: Search) -> tuple[list[Scene], Counter[str]]:
+    """The scenes that fit the search, and how many items were passed over for each reason."""
+    area = shapely.from_wkb(search.area.wkb)  # A prepared shape is not safe to share.
+    shapely.prepare(area)
+    longitude, _ = centre_of(area)
+    scenes, passed = [], Counter[str]()
+    for item, base in stream:
+        try:
+            if search.collections and item.get("collection") not in search.collections:
+                passed["collection"] += 1
+            elif not area.intersects(outline := footprint(item)):
+                passed["place"] += 1
+            elif not search.days[0] <= (day := solar_day(item, longitude)) <= search.days[1]:
+                passed[day.isoformat()] += 1
+            else:
+                scenes.append(to_scene(item, base, search.bands, day, outline))
+        except _MALFORMED as error:
+            name = item.get("id", "with no id")
+            raise InputError(f"The item {name} in {base} is not valid: {_why(error)}.") from None
+    return scenes, passed
+
+
+def _why(error: Exception) -> str:
+    return f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+
+
+def _explain_absence(search: Search, passed: Counter[str]) -> str:
+    none = f"No scenes in {search.catalog} cover the area from {search.days[0]} to {search.days[1]}"
+    if days := sorted(set(passed) - {"collection", "place"}):
+        return f"{none}; its scenes there run from {days[0]} to {days[-1]}."
+    if set(passed) == {"collection"}:
+        return f"{none}; it has none in the collection {', '.join(search.collections)}."
+    lon, lat = centre_of(search.area)
+    return (
+        f"{none}; the area lies at longitude {lon:.3f}, latitude {lat:.3f}, "
+        "so check that those are not swapped."
+    )
+
+
+def _with_common_bands(scenes: list[Scene], search: Search) -> tuple[list[Scene], list[str]]:
+    required = {band for band in search.bands if band not in search.optional_bands}
+    usable = [scene for scene in scenes if required <= scene.bands.keys()]
+    if not usable:
+        nearest = max(scenes, key=lambda scene: len(required & scene.bands.keys()))
+        missing = ", ".join(sorted(required - nearest.bands.keys()))
+        raise InputError(
+            f"No scene in {search.catalog} has every band that is needed: "
+            f"{nearest.id} has no {missing} band."
+        )
+    complete = [scene for scene in usable if len(scene.bands) == len(search.bands)]
+    warnings = []
+    if len(complete) >= _NEARLY_ALL * len(usable):
+        usable = complete
+    else:
+        if complete:
+            optional = " and ".join(search.optional_bands)
+            warnings.append(f"Only some scenes have {optional}, so those bands were not used.")
+        usable = [
+            replace(scene, bands={n: a for n, a in scene.bands.items() if n in required})
+            for scene in usable
+        ]
+    kept = {scene.id for scene in usable}
+    if dropped := [scene for scene in scenes if scene.id not in kept]:
+        missing = ", ".join(band for band in usable[0].bands if band not in dropped[0].bands)
+        warnings.append(
+            f"Scenes left out for a missing band: {len(dropped)}, "
+            f"such as {dropped[0].id} (no {missing})."
+        )
+    if unmasked := sum(scene.mask is None for scene in usable):
+        warnings.append(
+            f"Scenes with no cloud mask: {unmasked}. Any clouds in them are taken for ground."
+        )
+    return usable, warnings

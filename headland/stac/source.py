@@ -1,0 +1,246 @@
+"""Reading one asset onto a grid, through faults, and counting what that cost."""
+
+import math
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import rasterio
+from odc.geo.geobox import GeoBox
+from rasterio.crs import CRS
+from rasterio.enums import MaskFlags
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from headland.errors import HeadlandError, ReadError
+from headland.stac.access import gdal_credentials, signed
+from headland.stac.hrefs import is_remote, without_secrets
+from headland.stac.network import Network
+from headland.stac.sampling import Sampling, pixel_ratio, sample
+from headland.stac.scene import Asset
+
+T = TypeVar("T")
+# The compressed size of source blocks, by file, row and column.
+Blocks = dict[tuple[str, int, int], int]
+
+# Formats that hold pixels. Others, such as VRT, can point anywhere.
+_DRIVERS = ["GTiff", "JP2OpenJPEG"]
+# An overview serves a grid whose pixels are at least this share of its own.
+_OVERVIEW_TOLERANCE = 0.9
+# JPEG 2000 does not tell the size of its tiles. Sentinel-2's shrink to about this share.
+_JP2_COMPRESSION = 0.55
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Raw values on a grid, and how to understand them."""
+
+    values: np.ndarray
+    covered: np.ndarray | None  # None is everywhere.
+    nodata: frozenset[float]
+    scale: float
+    offset: float
+    blocks: Blocks
+
+
+@dataclass(frozen=True)
+class Header:
+    grid: GeoBox
+    dtype: str
+    scale: float
+    offset: float
+    nodata: float | None
+
+
+def gdal_options(href: str, network: Network) -> dict[str, str]:
+    if not is_remote(href):
+        return {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
+    return {
+        "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
+        "GDAL_INGESTED_BYTES_AT_OPEN": "16384",
+        "GDAL_HTTP_CONNECTTIMEOUT": str(math.ceil(network.timeout)),
+        "GDAL_HTTP_LOW_SPEED_TIME": str(math.ceil(network.timeout)),
+        "GDAL_HTTP_LOW_SPEED_LIMIT": "100",
+        "GDAL_HTTP_MULTIRANGE": "SERIAL" if network.connections else "PARALLEL",
+        # GDAL would otherwise remember a failure, and a retry would never reach the server.
+        "CPL_VSIL_CURL_NON_CACHED": "/vsicurl/:/vsis3/",
+    }
+
+
+def gdal_path(href: str) -> str:
+    if href.startswith("s3://"):
+        return f"/vsis3/{href.removeprefix('s3://')}"
+    return f"/vsicurl/{href}" if is_remote(href) else href
+
+
+class Source:
+    """An asset, opened on first use. Any thread may call it; calls take turns."""
+
+    def __init__(self, asset: Asset, network: Network, needs_sas_token: bool = False) -> None:
+        self._asset, self._network, self._needs_sas_token = asset, network, needs_sas_token
+        self._lock = threading.Lock()
+        self._levels: dict[int | None, DatasetReader] = {}
+        self._path = ""
+        self._refused = False
+
+    def header(self) -> Header:
+        def describe() -> Header:
+            file, band = self._level(None), self._asset.index - 1
+            grid = GeoBox(file.shape, file.transform, _crs_name(file.crs.to_wkt()))
+            facts = file.dtypes, file.scales, file.offsets, file.nodatavals
+            return Header(grid, *(fact[band] for fact in facts))
+
+        return self._attempt(describe)
+
+    def read(self, grid: GeoBox) -> Patch | None:
+        """The asset on `grid`, from its coarsest overview that serves. None if they do not meet."""
+        return self._attempt(lambda: self._read(grid))
+
+    def read_if_coarse(self, grid: GeoBox) -> Patch | None:
+        """As `read` if an overview serves. Otherwise only the extent, with no pixels read."""
+
+        def outline() -> Patch | None:
+            file, sampling = self._sampled(grid)
+            if sampling is None or file is not self._level(None):
+                return self._read(grid)
+            return Patch(np.ones(grid.shape, np.uint16), sampling.covered, frozenset(), 1, 0, {})
+
+        return self._attempt(outline)
+
+    def cost(self, grid: GeoBox) -> int:
+        """The bytes that `read` would cost, from the file's header alone."""
+
+        def price() -> int:
+            file, sampling = self._sampled(grid)
+            return sum(self._blocks(file, sampling.window).values()) if sampling else 0
+
+        return self._attempt(price)
+
+    def close(self) -> None:
+        with self._lock, self._environment():
+            self._close()
+
+    def _read(self, grid: GeoBox) -> Patch | None:
+        file, sampling = self._sampled(grid)
+        if sampling is None:
+            return None
+        asset, whole = self._asset, self._level(None)
+        band = asset.index - 1
+        values = sampling.take(file.read(asset.index, window=sampling.window))
+        covered = sampling.covered
+        if MaskFlags.per_dataset in whole.mask_flag_enums[band]:
+            unmasked = sampling.take(file.read_masks(asset.index, window=sampling.window)) > 0
+            covered = unmasked if covered is None else covered & unmasked
+        return Patch(
+            values,
+            covered,
+            nodata=frozenset(v for v in (asset.nodata, whole.nodatavals[band]) if v is not None),
+            scale=whole.scales[band] if asset.scale is None else asset.scale,
+            offset=whole.offsets[band] if asset.offset is None else asset.offset,
+            blocks=self._blocks(file, sampling.window),
+        )
+
+    def _sampled(self, grid: GeoBox) -> tuple[DatasetReader, Sampling | None]:
+        file = self._level(None)
+        crs = _crs_name(file.crs.to_wkt())
+        ratio = pixel_ratio(grid, crs, file.transform)
+        if ratio > 1.5:
+            factors = file.overviews(self._asset.index)
+            serving = sum(factor * _OVERVIEW_TOLERANCE <= ratio for factor in factors)
+            file = self._level(serving - 1 if serving else None)
+        return file, sample(grid, crs, file.transform, file.shape)
+
+    def _level(self, overview: int | None) -> DatasetReader:
+        if not self._levels:
+            href = self._asset.href
+            if self._needs_sas_token:
+                href = signed(href, self._network.timeout, renew=self._refused)
+            self._path = gdal_path(href)
+        if overview not in self._levels:
+            options = {} if overview is None else {"overview_level": overview}
+            self._levels[overview] = file = DatasetReader(self._path, driver=_DRIVERS, **options)
+            if file.crs is None:
+                raise OSError("it states no CRS")
+        return self._levels[overview]
+
+    def _blocks(self, file: DatasetReader, window: Window) -> Blocks:
+        band = self._asset.index
+        height, width = file.block_shapes[band - 1]
+        (top, bottom), (left, right) = window.toranges()
+        # Bands interleaved in one file share their blocks.
+        plane = band if file.count > 1 and str(file.interleaving).endswith("band") else 0
+        name = f"{self._asset.href} {plane} {file.width}"
+        blocks = {}
+        for row in range(top // height, -(-bottom // height)):
+            for col in range(left // width, -(-right // width)):
+                if file.driver == "GTiff":
+                    size = file.get_tag_item(f"BLOCK_SIZE_{col}_{row}", "TIFF", bidx=band) or 0
+                else:
+                    size = self._jp2_bytes(file, file.block_window(band, row, col))
+                blocks[name, row, col] = int(size)
+        return blocks
+
+    def _jp2_bytes(self, file: DatasetReader, block: Window) -> float:
+        pixels, whole = block.width * block.height, self._level(None)
+        if is_remote(self._asset.href):
+            return pixels * np.dtype(file.dtypes[0]).itemsize * _JP2_COMPRESSION
+        return Path(self._asset.href).stat().st_size * pixels / (whole.width * whole.height)
+
+    def _attempt(self, action: Callable[[], T]) -> T:
+        """Do `action`; after a failure, open the file afresh and try again."""
+
+        def once() -> T:
+            with self._environment():
+                try:
+                    return action()
+                except Exception as error:
+                    self._refused = "403" in _reason(error)
+                    self._close()
+                    raise
+
+        remote = is_remote(self._asset.href)
+        retrying = self._network.retrying(
+            may_pass=lambda error: remote and not isinstance(error, HeadlandError),
+            is_missing=lambda error: "code: 404" in _reason(error),
+        )
+        with self._lock:
+            try:
+                return retrying(once)
+            except HeadlandError:
+                raise
+            except Exception as error:  # GDAL's faults arrive as many unrelated classes.
+                href = without_secrets(self._asset.href)
+                raise ReadError(f"{href} could not be read: {_reason(error)}") from None
+
+    @contextmanager
+    def _environment(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(rasterio.Env(**gdal_options(self._asset.href, self._network)))
+            if credentials := gdal_credentials(self._asset.href):
+                # rasterio.Env takes no keys as arguments, but clears these when it closes.
+                rasterio.env.setenv(**credentials)
+            yield
+
+    def _close(self) -> None:
+        for file in self._levels.values():
+            file.close()
+        self._levels.clear()
+
+
+@lru_cache(maxsize=256)
+def _crs_name(wkt: str) -> str:
+    code = CRS.from_wkt(wkt).to_epsg(confidence_threshold=90)
+    return f"EPSG:{code}" if code else wkt
+
+
+def _reason(error: BaseException) -> str:
+    """The first cause of an error: rasterio's own message only points to it."""
+    while error.__cause__:
+        error = error.__cause__
+    return re.sub(r"\s+", " ", str(error))[:300]
