@@ -22,10 +22,11 @@ _CLEAR = "clear"
 
 def stack_scenes(scenes: list[Scene], grid: GeoBox, network: Network) -> xarray.DataArray:
     bands = list(scenes[0].bands)
+    everywhere = {"proj:epsg": 3857, "proj:bbox": (0, 0, grid.width, grid.height)}
     items = [
         {
             "id": scene.id,
-            "properties": {"datetime": f"{scene.day}T00:00:00Z"},
+            "properties": {"datetime": f"{scene.day}T00:00:00Z", **everywhere},
             "assets": {name: {"href": f"{index}/{name}"} for name in (*bands, _CLEAR)},
         }
         for index, scene in enumerate(scenes)
