@@ -1,0 +1,54 @@
+import os
+
+import pytest
+
+# No test may find real credentials, or go looking for them.
+for name in list(os.environ):
+    if name.startswith(("AWS_", "CDSE_", "EARTHDATA_", "PC_SDK_")):
+        del os.environ[name]
+os.environ.update(
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    AWS_EC2_METADATA_DISABLED="true",
+    ORT_DISABLE_TELEMETRY="1",
+)
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.model import write_model  # noqa: E402
+from tests.support.scenes import Site, grid_at, write_site  # noqa: E402
+from tests.support.server import faulty_server  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """The folder of a model that calls a pixel farmland if its NDVI ranges widely."""
+    return write_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory, model) -> Site:
+    """One small block. Do not change its files."""
+    return write_site(tmp_path_factory.mktemp("site"), grid_at((64, 96)), model)
+
+
+@pytest.fixture(scope="session")
+def strip(tmp_path_factory, model) -> Site:
+    """Three blocks in a row. Do not change its files."""
+    return write_site(tmp_path_factory.mktemp("strip"), grid_at((32, 4200)), model)
+
+
+@pytest.fixture(scope="session")
+def _server(tmp_path_factory):
+    with faulty_server(tmp_path_factory.getbasetemp()) as running:
+        yield running
+
+
+@pytest.fixture
+def server(_server):
+    """Serves every test's temporary files, with no faults until they are set."""
+    _server.set()
+    yield _server
+    _server.set()
