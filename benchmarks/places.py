@@ -24,6 +24,7 @@ SITES = {
 }
 UNKNOWN = 255
 FIELD, _SIDE = 8, 32  # Pixels to a field's side, and fields to the tile's.
+_DITHER = 4  # Digital numbers: 0.0003 in reflectance at most.
 _GRID = GeoBox((FIELD * _SIDE,) * 2, Affine(10, 0, 500_000, 0, -10, 5_000_000), "EPSG:32631")
 
 
@@ -75,20 +76,23 @@ def _layers(seen: pd.DataFrame, ids: pd.Series) -> dict[str, np.ndarray]:
     bands = [band for band in BANDS if seen[band].notna().any()]
     values = seen.groupby("sample_id")[bands].mean().reindex(ids)
     clear = values.notna().all(axis=1).to_numpy()
-    numbers = (values / SCALE).round().clip(1, 65535).fillna(0).to_numpy(np.uint16) * clear[:, None]
+    numbers = (values / SCALE).round().clip(1, 60_000).fillna(0).to_numpy(np.uint16) * clear[:, None]
     layers = {band: _as_fields(column) for band, column in zip(bands, numbers.T, strict=True)}
+    # Flat fields would compress to nothing, and a full read would seem as cheap as a preview.
+    random = np.random.default_rng(len(seen))
+    for layer in layers.values():
+        layer += random.integers(0, _DITHER, layer.shape, np.uint16) * (layer > 0)
     return layers | {"scl": _as_fields(np.where(clear, 4, 9).astype(np.uint8))}
 
 
 def _annual_crops(parcels: Path, grid: GeoBox) -> np.ndarray:
-    """EuroCrops parcels: arable crops are farmland; vines, orchards and grass are not."""
+    """EuroCrops parcels: the cereals are farmland; vines, grass and unkept land are not."""
     import geopandas
     from rasterio.features import rasterize
 
     frame = geopandas.read_file(parcels).to_crs(str(grid.crs))
     crop = frame["EC_hcat_n"]
-    # Fallow, sown fodder and unnamed land may or may not have been tilled that season.
-    unclear = crop.str.contains("fallow|not_known|temporary_grass|alfalfa|clover|sainfoin|legumes")
-    arable = frame["EC_hcat_c"].astype(str).str.startswith("3301")
+    # Fallow and unnamed land may or may not have been tilled that season.
+    unclear, arable = crop.str.contains("fallow|not_known"), crop.str.contains("wheat|cereals")
     shapes = zip(frame.geometry[~unclear], arable[~unclear].astype(int), strict=True)
     return rasterize(shapes, tuple(grid.shape), UNKNOWN, transform=grid.transform, dtype="uint8")

@@ -8,7 +8,10 @@ from headland.engine.tile import Tile
 from headland.kernels.ambiguity import FLOODED
 from headland.kernels.fusion import average_look_alikes
 
-RADIUS, _STRIDE = 6, 2
+RADIUS = 6
+# The pixel itself, and eight directions at four distances: a quarter of the full square's work.
+_DIRECTIONS = [(row, col) for row in (-1, 0, 1) for col in (-1, 0, 1) if row or col]
+_REACH = np.vstack([(0, 0), *(np.multiply(_DIRECTIONS, far) for far in (1, 2, 4, RADIUS))])
 # Summed differences of lowest, highest and first NDVI, in hundredths, between unlike pixels.
 _UNLIKE = 40
 # No one neighbour may outvote the rest.
@@ -32,7 +35,7 @@ def ask_neighbours(block: Rect, tiles: list[Tile]) -> None:
             continue
         rows, cols = _with_halo(tile.rect).slices(padded)
         near = [layer[..., rows, cols].astype(np.float32) for layer in (log_odds, seen, traits)]
-        verdicts = average_look_alikes(near[0], near[1], near[2], RADIUS, _STRIDE, _UNLIKE)
+        verdicts = average_look_alikes(near[0], near[1], near[2], _REACH, _UNLIKE)
         reason = (
             f"{words.doubt_in_words(tile.doubts)} Asked the neighbours within {RADIUS} pixels "
             "that looked alike through the season, which costs no read."

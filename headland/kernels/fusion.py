@@ -33,15 +33,16 @@ def average_look_alikes(
     log_odds: np.ndarray,
     seen: np.ndarray,
     traits: np.ndarray,
-    radius: int,
-    stride: int,
+    reach: np.ndarray,
     unlike: float,
 ) -> np.ndarray:
     """Each pixel's log-odds, averaged over the seen neighbours whose three traits resemble its own.
 
     A neighbour's weight falls from 1 to 0 as the traits' summed difference grows to `unlike`.
-    The inputs carry a halo of `radius` on every side; the result does not.
+    Neighbours lie at the (row, column) offsets in `reach`. The inputs carry a halo as wide as
+    the largest; the result does not.
     """
+    radius = np.abs(reach).max()
     height, width = log_odds.shape[0] - 2 * radius, log_odds.shape[1] - 2 * radius
     out = np.empty((height, width), np.float32)
     total, weights = np.empty(width, np.float32), np.empty(width, np.float32)
@@ -51,15 +52,15 @@ def average_look_alikes(
         weights[:] = 0
         row = y + radius
         a, b, c = traits[0, row, radius:], traits[1, row, radius:], traits[2, row, radius:]
-        for v in range(y, y + 2 * radius + 1, stride):
-            for u in range(0, 2 * radius + 1, stride):
-                na, nb, nc = traits[0, v, u:], traits[1, v, u:], traits[2, v, u:]
-                verdict, known = log_odds[v, u:], seen[v, u:]
-                for x in range(width):
-                    distance = abs(a[x] - na[x]) + abs(b[x] - nb[x]) + abs(c[x] - nc[x])
-                    weight = max(limit - distance, np.float32(0)) * known[x]
-                    total[x] += weight * verdict[x]
-                    weights[x] += weight
+        for neighbour in range(reach.shape[0]):
+            v, u = row + reach[neighbour, 0], radius + reach[neighbour, 1]
+            na, nb, nc = traits[0, v, u:], traits[1, v, u:], traits[2, v, u:]
+            verdict, known = log_odds[v, u:], seen[v, u:]
+            for x in range(width):
+                distance = abs(a[x] - na[x]) + abs(b[x] - nb[x]) + abs(c[x] - nc[x])
+                weight = max(limit - distance, np.float32(0)) * known[x]
+                total[x] += weight * verdict[x]
+                weights[x] += weight
         for x in range(width):
             out[y, x] = total[x] / max(weights[x], np.float32(1e-6))
     return out
