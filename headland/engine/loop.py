@@ -41,6 +41,8 @@ def map_block(
                 if seen.size:
                     spectra.append(seen[:, :: -(-seen.shape[1] // _SPECTRA_CHECKED)].copy())
 
+    for tile in tiles:
+        tile.close_audit()
     if settings.asks_neighbours:
         ask_neighbours(block.rect, tiles)
     finished = [tile.finish(policy.outcome(tile)) for tile in tiles]

@@ -8,7 +8,7 @@ import numpy as np
 from headland.engine import words
 from headland.engine.layout import Rect
 from headland.engine.records import NODATA, Outcome, Query, Step, TileResult, as_percent
-from headland.engine.triage import Doubts, triage
+from headland.engine.triage import SETTLED_AT, Doubts, triage
 from headland.kernels.ambiguity import Sight, note_look, sight_of
 from headland.kernels.tiling import select_pixels
 from headland.models.series import Evidence, SeriesModel
@@ -59,6 +59,12 @@ class Tile:
             pixels_changed=int(np.count_nonzero(((self.log_odds > 0) != was_farmland) & was_seen)),
         )
         return reflectance
+
+    def close_audit(self) -> None:
+        """With no more dates to come, only the model's own doubt counts."""
+        if self._margin != SETTLED_AT:
+            self._margin = SETTLED_AT
+            self.doubts = self._triage()
 
     def revise(self, wanted: np.ndarray, log_odds: np.ndarray, step: Step) -> None:
         """Take the neighbours' verdict for the `wanted` pixels. No date may follow this."""

@@ -47,7 +47,8 @@ def triage(
     pixels, area = int(np.count_nonzero(flat)), int(np.count_nonzero(inside))
     cause, region = Cause.SPECK if pixels else Cause.NONE, None
     if len(regions):
-        code, size, top, left, bottom, right = map(int, regions[regions[:, 1].argmax()])
+        sizes = regions[:, 1] + rect.size * (regions[:, 0] != Cause.AUDIT)  # Own doubts first.
+        code, size, top, left, bottom, right = map(int, regions[sizes.argmax()])
         cause = Cause(code)
         region = Region(size, rect.top + top, rect.left + left, bottom - top, right - left)
     return Doubts(

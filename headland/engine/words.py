@@ -15,7 +15,7 @@ CAUSES = {
     Cause.SPARSE: "thinly green so far, which fits both a young crop and dry grass",
     Cause.GREEN: "green so far, which fits both a standing crop and a meadow",
     Cause.SEASONAL: "greener on some dates than on others, as both crops and seasonal grass are",
-    Cause.AUDIT: "settled, but previews of the whole season contradict early verdicts here",
+    Cause.AUDIT: "seemingly sure, but previews of the season overturn early verdicts in this tile",
     Cause.SPECK: "scattered in specks, such as field edges and tracks",
 }
 
