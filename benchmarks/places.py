@@ -76,7 +76,9 @@ def _layers(seen: pd.DataFrame, ids: pd.Series) -> dict[str, np.ndarray]:
     bands = [band for band in BANDS if seen[band].notna().any()]
     values = seen.groupby("sample_id")[bands].mean().reindex(ids)
     clear = values.notna().all(axis=1).to_numpy()
-    numbers = (values / SCALE).round().clip(1, 60_000).fillna(0).to_numpy(np.uint16) * clear[:, None]
+    numbers = (values / SCALE).round().clip(1, 60_000).fillna(0).to_numpy(np.uint16) * clear[
+        :, None
+    ]
     layers = {band: _as_fields(column) for band, column in zip(bands, numbers.T, strict=True)}
     # Flat fields would compress to nothing, and a full read would seem as cheap as a preview.
     random = np.random.default_rng(len(seen))

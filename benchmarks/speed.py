@@ -136,7 +136,9 @@ def report(timings: dict[str, Timing], out: Path) -> None:
 
     ours, every = (read(out / name / "farmland.tif") for name in ("on-demand", "all"))
     summary = timings["on-demand"].output
-    blocks = [timings[name].output["stage_seconds"]["blocks"] for name in ("one worker", "on-demand")]
+    blocks = [
+        timings[name].output["stage_seconds"]["blocks"] for name in ("one worker", "on-demand")
+    ]
     rows = {
         "stackstac / on-demand": ratio("stackstac", "on-demand"),
         "stackstac / on-demand, http": ratio("stackstac, http", "on-demand, http"),

@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 
 from headland.errors import InputError
-from headland.kernels.fusion import pool
+from headland.kernels.fusion import pool, scatter
 from headland.models.folder import ModelFiles
 
 # Pixels in one ONNX call. Its arrays then stay in the processor's cache.
@@ -67,7 +67,7 @@ class Evidence:
         for start in range(0, pixels.size, BATCH):
             batch = pixels[start : start + BATCH]
             features = self._model.encode(reflectance[:, start : start + BATCH], day)
-            self.log_odds[batch] = self._model.decide(pool(self.pooled, batch, features))
+            scatter(self._model.decide(pool(self.pooled, batch, features)), batch, self.log_odds)
 
 
 @lru_cache(maxsize=2)

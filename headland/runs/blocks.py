@@ -75,7 +75,7 @@ def encode_block(result: BlockResult, zone: str, grid: GeoBox) -> tuple[bytes, T
                 "area_ha": tile.pixels * pixel_ha,
                 "observed_ha": (tile.rect.size - unobserved) * pixel_ha,
                 "farmland_ha": (np.count_nonzero(tile.probability >= 50) - unobserved) * pixel_ha,
-                "steps": [asdict(step) for step in tile.steps],
+                "steps": [vars(s) | {"region": s.region and vars(s.region)} for s in tile.steps],
                 "probability": tile.probability.tobytes(),
                 "glance": tile.glance.tobytes(),
                 "looks": tile.looks.tobytes(),
