@@ -26,8 +26,11 @@ def needs_sas_token(item: Item, base: str) -> bool:
     return any(href.startswith("https://planetarycomputer.microsoft.com/") for href in hrefs)
 
 
-def signed(href: str, timeout: float, renew: bool = False) -> str:
-    """`href` with a fresh Planetary Computer token. One token serves a whole container."""
+def signed(href: str, timeout: float, refused: str = "") -> str:
+    """`href` with a Planetary Computer token, other than the one in the address `refused`.
+
+    One token serves a whole container, so of many reads that it fails only the first renews it.
+    """
     parts = urlsplit(href)
     host = parts.hostname or ""
     own_service = os.environ.get("PC_SDK_SAS_URL")
@@ -36,7 +39,7 @@ def signed(href: str, timeout: float, renew: bool = False) -> str:
     place = (host.split(".")[0], parts.path.split("/")[1])
     with _sas_lock:
         token, expiry = _sas_tokens.get(place, ("", datetime.now(UTC)))
-        if renew or expiry - datetime.now(UTC) < _RENEW_BEFORE:
+        if refused.endswith(f"?{token}") or expiry - datetime.now(UTC) < _RENEW_BEFORE:
             reply = requests.get("/".join((own_service or _SAS_SERVICE, *place)), timeout=timeout)
             reply.raise_for_status()
             token = reply.json()["token"]

@@ -41,8 +41,8 @@ NAMED_CATALOGS = {
 
 # Earth Search answers 5xx to pages above about 6 MB.
 _PAGE_SIZES = (100, 10)
-# A region this wide holds a few thousand scenes a year, so no search pages deeply.
-_REGION_DEGREES = 5
+# A year of a region is about 130 pages. Smaller ones fetch more granules twice, at their borders.
+_REGION_DEGREES = 10
 _MAX_STALE_PAGES = 10
 _MAX_DEPTH = 32
 _DOCUMENTS_AT_ONCE = 16
@@ -60,7 +60,7 @@ def listings(
     root = documents.load(href)
     search = _search_link(root, href)
     if search is None:
-        return [_walk(root, href, documents, {href}, 0)]
+        return [_walk_pages(root, href, documents)]
     collections = _choose_collections(root, href, collections, documents)
     # A solar day can be the UTC day before or after.
     period = f"{days[0] - timedelta(1)}T00:00:00Z/{days[1] + timedelta(1)}T23:59:59Z"
@@ -162,6 +162,21 @@ def _paged(search: ItemSearch, url: str) -> Iterator[Item]:
             raise ReadError(f"The search at {url} repeats its pages and never ends.")
         followed.add(following)
         yield from page["features"]
+
+
+def _walk_pages(page: dict[str, Any], href: str, documents: Documents) -> Iterator[Found]:
+    """A server may send an item collection in pages. A saved page stands by itself."""
+    visited = {href}
+    while True:
+        yield from _walk(page, href, documents, visited, 0)
+        following = _links(page, "next")
+        if not (following and page.get("features") and is_remote(href)):
+            return
+        href = resolve(following[0]["href"], href)
+        if href in visited:
+            raise ReadError(f"The list at {href} repeats its pages and never ends.")
+        visited.add(href)
+        page = documents.load(href)
 
 
 def _walk(

@@ -1,10 +1,11 @@
 """Fetching a catalog's JSON documents, within limits of size and patience."""
 
-import json
+import codecs
 from pathlib import Path
 from typing import Any
 
 import requests
+from pydantic_core import from_json
 from pystac_client.stac_api_io import StacApiIO
 from urllib3.util import Retry
 
@@ -37,7 +38,7 @@ class Documents(StacApiIO):
         try:
             if Path(href).stat().st_size > MAX_DOCUMENT_BYTES:
                 raise _too_large(href)
-            return _parse(Path(href).read_bytes(), href)
+            return _parse(Path(href).read_bytes().removeprefix(codecs.BOM_UTF8), href)
         except OSError as error:
             raise InputError(f"The catalog file {href} cannot be read: {error.strerror}.") from None
 
@@ -72,7 +73,7 @@ class Documents(StacApiIO):
             raise InputError(f"{href} is not an http or https address.") from None
         except requests.RequestException as error:
             raise ServerError(f"{href} could not be read ({type(error).__name__}).") from None
-        return body.decode(errors="replace")
+        return body.decode("utf-8-sig", errors="replace")
 
 
 def _check_status(reply: requests.Response, href: str) -> None:
@@ -91,8 +92,9 @@ def _too_large(href: str) -> InputError:
 
 def _parse(text: str | bytes, origin: str) -> dict[str, Any]:
     try:
-        document = json.loads(text)
-    except (ValueError, RecursionError):
+        # Twice as fast as `json`, and parsing is most of the time that a large plan takes.
+        document = from_json(text)
+    except ValueError:
         document = None
     if not isinstance(document, dict):
         raise InputError(f"{origin} is not a STAC document: it is no JSON object.")

@@ -14,6 +14,8 @@ def resolve(href: str, base: str) -> str:
     if is_remote(href):
         return href
     if href.startswith("file://"):
+        if is_remote(base):
+            raise ValueError(f"a catalog on a server may not name the local file {href}")
         return url2pathname(urlsplit(href).path)
     if "://" in href or href.startswith("/vsi"):
         raise ValueError(f"only http, https, s3 and file addresses are read, not {href}")

@@ -2,11 +2,15 @@
 
 import math
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import shapely
+from affine import Affine
 from shapely.geometry import shape
 
 from headland.stac.access import needs_sas_token
@@ -18,6 +22,8 @@ from headland.stac.scene import Asset, Scene, StatedGrid
 
 _PICTURE_ROLES = {"visual", "overview", "thumbnail"}
 _STAND_INS = {"nir": "nir08"}
+
+Scaling = tuple[Any, Any, Any]  # Scale, offset and nodata.
 
 
 def solar_day(item: Item, longitude: float) -> date:
@@ -34,8 +40,10 @@ def solar_day(item: Item, longitude: float) -> date:
 
 
 def footprint(item: Item) -> shapely.Geometry:
-    outline = shape(item["geometry"]) if item.get("geometry") else shapely.Polygon()
-    west, _, east, _ = outline.bounds
+    outline = _shape(item.get("geometry"))
+    west, south, east, north = outline.bounds
+    if -180 <= west < east <= min(west + 180, 180) and south < north:
+        return shapely.make_valid(outline)
     if outline.area == 0 or east - west > 180:
         # Some catalogs draw a scene on the antimeridian the long way round the globe.
         grids = (_grid(item, asset) for asset in item["assets"].values())
@@ -56,16 +64,17 @@ def to_scene(
     # ESA's originals, which Earth Search lists beside its COGs, always hold the offset.
     originals = any(_is_jp2(assets[key]) for key, _ in found.values())
     removed = False if originals else profile.offset_removed(item)
+    usual = _stated(properties, (profile.scale, profile.offset(item), profile.nodata))
     product, revision = _product(item)
     cloud_cover = properties.get("eo:cloud_cover")
     return Scene(
         id=str(item["id"]),
-        collection=item.get("collection"),
+        collection=sys.intern(item["collection"]) if item.get("collection") else None,
         profile=profile.name,
         day=day,
         footprint=outline,
         bands={
-            name: _band(item, assets[key], index, base, profile, bool(removed))
+            name: _band(assets[key], index, base, usual, bool(removed))
             for name, (key, index) in found.items()
         },
         mask=Asset(_href(assets[mask_key], base)) if mask_key else None,
@@ -78,6 +87,14 @@ def to_scene(
         revision=revision,
         offset_check="pending" if removed is None else None,
     )
+
+
+def _shape(geometry: dict[str, Any] | None) -> shapely.Geometry:
+    if not geometry:
+        return shapely.Polygon()
+    if geometry["type"] == "Polygon" and len(geometry["coordinates"]) == 1:
+        return shapely.polygons(np.array(geometry["coordinates"][0], float))  # The quick way.
+    return shape(geometry)
 
 
 def _moment(text: str) -> datetime:
@@ -127,29 +144,33 @@ def _href(asset: dict[str, Any], base: str) -> str:
     return resolve(asset["href"], base)
 
 
-def _band(
-    item: Item, asset: dict[str, Any], index: int, base: str, profile: Profile, removed: bool
-) -> Asset:
-    lists = (asset.get("bands") or (), asset.get("raster:bands") or ())
-    places = [*(bands[index - 1] for bands in lists if len(bands) >= index), asset]
-    places.append(item["properties"])
+def _band(asset: dict[str, Any], index: int, base: str, usual: Scaling, removed: bool) -> Asset:
+    scaling = _stated(asset, usual)
+    for key in ("raster:bands", "bands"):
+        if len(bands := asset.get(key) or ()) >= index:
+            scaling = _stated(bands[index - 1], scaling)
+    scale, offset, nodata = _numbers(*scaling)
+    return Asset(_href(asset, base), index, scale, 0.0 if removed else offset, nodata)
 
-    def stated(name: str, fallback: float | None) -> float | None:
-        for place in places:
-            value = place.get(f"raster:{name}", place.get(name))
-            if value is not None:
-                return float(value)
-        return fallback
 
-    nodata = stated("nodata", profile.nodata)
-    return Asset(
-        _href(asset, base),
-        index,
-        scale=stated("scale", profile.scale),
-        offset=0.0 if removed else stated("offset", profile.offset(item)),
-        # Values that are not finite are always missing.
-        nodata=nodata if nodata is not None and math.isfinite(nodata) else None,
+def _stated(place: dict[str, Any], otherwise: Scaling) -> Scaling:
+    scale = place.get("raster:scale", place.get("scale"))
+    offset = place.get("raster:offset", place.get("offset"))
+    nodata = place.get("nodata")
+    return (
+        otherwise[0] if scale is None else scale,
+        otherwise[1] if offset is None else offset,
+        otherwise[2] if nodata is None else nodata,
     )
+
+
+@lru_cache(maxsize=64)  # A million assets then share a few floats.
+def _numbers(*scaling: Any) -> Scaling:
+    scale, offset, nodata = (None if value is None else float(value) for value in scaling)
+    if scale == 0 or not math.isfinite((scale or 0) + (offset or 0)):
+        raise ValueError(f"a scale of {scale} and an offset of {offset} give no reflectance")
+    # Values that are not finite are always missing.
+    return scale, offset, nodata if nodata is not None and math.isfinite(nodata) else None
 
 
 def _grid(item: Item, asset: dict[str, Any]) -> StatedGrid | None:
@@ -160,8 +181,13 @@ def _grid(item: Item, asset: dict[str, Any]) -> StatedGrid | None:
     if not (crs and stated("transform") and stated("shape")):
         return None
     rows, columns = stated("shape")
-    transform = tuple(float(number) for number in stated("transform")[:6])
-    return StatedGrid(str(crs).upper(), transform, (int(rows), int(columns)))
+    transform = tuple(map(float, stated("transform")[:6]))
+    if not (math.isfinite(sum(transform)) and Affine(*transform).determinant):
+        raise ValueError("its proj:transform is no grid")
+    return _shared_grid(str(crs).upper(), transform, (int(rows), int(columns)))
+
+
+_shared_grid = lru_cache(maxsize=4096)(StatedGrid)  # All dates of a granule keep one copy.
 
 
 def _outline(grid: StatedGrid) -> shapely.Geometry:

@@ -4,7 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 import shapely
-from pyproj import Transformer
+from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
 
 LONLAT = "EPSG:4326"
 
@@ -12,6 +13,15 @@ LONLAT = "EPSG:4326"
 @lru_cache(maxsize=256)
 def transformer(source: str, target: str) -> Transformer:
     return Transformer.from_crs(source, target, always_xy=True)
+
+
+def is_on_earth(crs: CRS) -> bool:
+    """Whether places in a CRS have a longitude and latitude. Those of a site plan do not."""
+    try:
+        transformer(crs.to_wkt(), LONLAT)
+    except ProjError:
+        return False
+    return crs.is_projected or crs.is_geographic
 
 
 def project(shape: shapely.Geometry, source: str, target: str) -> shapely.Geometry:

@@ -1,12 +1,17 @@
 """Finding the scenes of an area and a season. Servers' filters are checked again here."""
 
+import gc
+import sys
+import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
 
 import shapely
+from shapely.errors import ShapelyError
 
 from headland.errors import InputError
 from headland.stac.catalogs import Found, listings
@@ -18,7 +23,7 @@ from headland.stac.scene import Scene, newest_revisions
 
 _SEARCHES_AT_ONCE = 4
 # What JSON of the wrong shape raises when it is taken for STAC.
-_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, shapely.errors.ShapelyError)
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, ShapelyError)
 # Optional bands are used if at least this share of scenes has them; the rest are left out.
 _NEARLY_ALL = 0.9
 
@@ -35,12 +40,18 @@ class Search:
 
 def find_scenes(search: Search, network: Network) -> tuple[list[Scene], list[str]]:
     """The scenes, by day, all with the same bands; and warnings about those that were left out."""
+    seen: set[tuple[str, str]] = set()
+    ended = threading.Event()
     try:
         streams = listings(
             search.catalog, search.collections, search.area, search.days, Documents(network)
         )
-        with ThreadPoolExecutor(min(_SEARCHES_AT_ONCE, network.connections or 99)) as threads:
-            parts = list(threads.map(lambda stream: _sift(stream, search), streams))
+        at_once = min(_SEARCHES_AT_ONCE, network.connections or _SEARCHES_AT_ONCE)
+        with _collector_paused(), ThreadPoolExecutor(at_once) as threads:
+            try:
+                parts = list(threads.map(lambda one: _sift(one, search, seen, ended), streams))
+            finally:
+                ended.set()  # After a failure or Ctrl-C, the other regions need not page on.
     except _MALFORMED as error:
         raise InputError(
             f"The catalog {search.catalog} is not valid STAC: {_why(error)}."
@@ -51,14 +62,32 @@ def find_scenes(search: Search, network: Network) -> tuple[list[Scene], list[str
     return _with_common_bands(scenes, search)
 
 
-def _sift(stream: Iterator[Found], search: Search) -> tuple[list[Scene], Counter[str]]:
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Pages hold no cycles, yet their many objects make Python scan all scenes again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _sift(
+    stream: Iterator[Found], search: Search, seen: set[tuple[str, str]], ended: threading.Event
+) -> tuple[list[Scene], Counter[str]]:
     """The scenes that fit the search, and how many items were passed over for each reason."""
     area = shapely.from_wkb(search.area.wkb)  # A prepared shape is not safe to share.
     shapely.prepare(area)
     longitude, _ = centre_of(area)
     scenes, passed = [], Counter[str]()
     for item, base in stream:
+        if ended.is_set():
+            break
         try:
+            if (key := (sys.intern(str(item.get("collection"))), str(item["id"]))) in seen:
+                continue
             if search.collections and item.get("collection") not in search.collections:
                 passed["collection"] += 1
             elif not area.intersects(outline := footprint(item)):
@@ -67,8 +96,9 @@ def _sift(stream: Iterator[Found], search: Search) -> tuple[list[Scene], Counter
                 passed[day.isoformat()] += 1
             else:
                 scenes.append(to_scene(item, base, search.bands, day, outline))
+                seen.add(key)
         except _MALFORMED as error:
-            name = item.get("id", "with no id")
+            name = item.get("id", "with no id") if isinstance(item, dict) else "with no id"
             raise InputError(f"The item {name} in {base} is not valid: {_why(error)}.") from None
     return scenes, passed
 

@@ -16,10 +16,12 @@ from odc.geo.geobox import GeoBox
 from rasterio.crs import CRS
 from rasterio.enums import MaskFlags
 from rasterio.io import DatasetReader
+from rasterio.session import DummySession
 from rasterio.windows import Window
 
 from headland.errors import HeadlandError, ReadError
 from headland.stac.access import gdal_credentials, signed
+from headland.stac.gdal_faults import raising_faults
 from headland.stac.hrefs import is_remote, without_secrets
 from headland.stac.network import Network
 from headland.stac.sampling import Sampling, pixel_ratio, sample
@@ -59,9 +61,11 @@ class Header:
 
 
 def gdal_options(href: str, network: Network) -> dict[str, str]:
+    # JPEG 2000's own threads lose their errors, and leave zeros in place of a cut-off tile.
+    options = {"GDAL_NUM_THREADS": "1"}
     if not is_remote(href):
-        return {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
-    return {
+        return options | {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
+    return options | {
         "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
         "GDAL_INGESTED_BYTES_AT_OPEN": "16384",
         "GDAL_HTTP_CONNECTTIMEOUT": str(math.ceil(network.timeout)),
@@ -87,7 +91,7 @@ class Source:
         self._lock = threading.Lock()
         self._levels: dict[int | None, DatasetReader] = {}
         self._path = ""
-        self._refused = False
+        self._refused = ""  # The last address that got a 403, with its token.
 
     def header(self) -> Header:
         def describe() -> Header:
@@ -160,7 +164,7 @@ class Source:
         if not self._levels:
             href = self._asset.href
             if self._needs_sas_token:
-                href = signed(href, self._network.timeout, renew=self._refused)
+                href = signed(href, self._network.timeout, self._refused)
             self._path = gdal_path(href)
         if overview not in self._levels:
             options = {} if overview is None else {"overview_level": overview}
@@ -198,9 +202,10 @@ class Source:
         def once() -> T:
             with self._environment():
                 try:
-                    return action()
+                    with raising_faults():
+                        return action()
                 except Exception as error:
-                    self._refused = "403" in _reason(error)
+                    self._refused = self._path if "code: 403" in _reason(error) else ""
                     self._close()
                     raise
 
@@ -221,7 +226,9 @@ class Source:
     @contextmanager
     def _environment(self) -> Iterator[None]:
         with ExitStack() as stack:
-            stack.enter_context(rasterio.Env(**gdal_options(self._asset.href, self._network)))
+            options = gdal_options(self._asset.href, self._network)
+            # GDAL finds AWS keys by itself. rasterio would start a boto3 session for each read.
+            stack.enter_context(rasterio.Env(session=DummySession(), **options))
             if credentials := gdal_credentials(self._asset.href):
                 # rasterio.Env takes no keys as arguments, but clears these when it closes.
                 rasterio.env.setenv(**credentials)
