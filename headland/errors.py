@@ -22,6 +22,9 @@ class HeadlandError(Exception):
 class InputError(HeadlandError):
     """The job cannot be done as it was asked for. The command line exits with status 2."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(" ".join(message.splitlines()))  # What it quotes may hold line breaks.
+
 
 class ReadError(HeadlandError):
     """A catalog or an asset could not be read. This never means that data is absent."""

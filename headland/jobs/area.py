@@ -1,6 +1,7 @@
 """The area to map, from a vector file or a box, as one valid shape in longitude and latitude."""
 
 import warnings
+import zipfile
 from pathlib import Path
 
 import geopandas
@@ -9,7 +10,7 @@ import shapely
 from pyproj import Geod
 
 from headland.errors import InputError
-from headland.stac.lonlat import LONLAT, polygons_of, project, split_at_antimeridian
+from headland.stac.lonlat import LONLAT, is_on_earth, polygons_of, project, split_at_antimeridian
 
 MAX_FILE_BYTES = 200_000_000
 MAX_VERTICES = 5_000_000
@@ -37,11 +38,15 @@ def box_area(bbox: tuple[float, float, float, float]) -> shapely.Geometry:
 def file_area(path: Path) -> shapely.Geometry:
     name = f"The area in {path}"
     frame = _read_polygons(path)
-    if frame.crs is None:
-        raise InputError(f"{name} states no CRS; save it with one (a shapefile needs its .prj).")
+    if frame.crs is None or not is_on_earth(frame.crs):
+        raise InputError(
+            f"{name} states no usable CRS; save it with one (a shapefile's is its .prj)."
+        )
     shapes = shapely.force_2d(frame.geometry.to_numpy())
     if shapely.get_num_coordinates(shapes).sum() > MAX_VERTICES:
         raise InputError(f"{name} has more than {MAX_VERTICES:,} vertices; simplify it.")
+    if not np.isfinite(shapely.get_coordinates(shapes)).all():
+        raise InputError(f"{name} has coordinates that are not numbers.")
     if frame.crs.is_geographic:
         hint = "its longitude and latitude are swapped, or its CRS is wrong"
         _check_range(name, tuple(shapely.total_bounds(shapes)), hint)
@@ -69,11 +74,7 @@ def _read_polygons(path: Path) -> geopandas.GeoDataFrame:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 10**6} MB.")
     try:
         with warnings.catch_warnings(action="ignore"):
-            if path.suffix.lower() in (".parquet", ".geoparquet"):
-                layers = {"": geopandas.read_parquet(path)}
-            else:
-                names = geopandas.list_layers(path).dropna()["name"]
-                layers = {name: geopandas.read_file(path, layer=name, columns=[]) for name in names}
+            layers = _read_layers(path)
     except Exception as error:  # Each format's reader has errors of its own.
         reason = str(error).splitlines()[0].split(";")[0].rstrip(".")[:200]
         raise InputError(f"{path} cannot be read as a vector file: {reason}.") from None
@@ -87,6 +88,23 @@ def _read_polygons(path: Path) -> geopandas.GeoDataFrame:
     if len(filled) > 1:
         raise InputError(f"{path} has polygons in {', '.join(filled)}; save one layer by itself.")
     return next(iter(filled.values()))
+
+
+def _read_layers(path: Path) -> dict[str, geopandas.GeoDataFrame]:
+    suffix, source = path.suffix.lower(), str(path)
+    if suffix in (".parquet", ".geoparquet"):
+        return {"": geopandas.read_parquet(path)}
+    if suffix in (".feather", ".arrow"):
+        return {"": geopandas.read_feather(path)}
+    if suffix == ".zip":
+        # Zipping a folder puts the shapefile one level down, where GDAL does not look.
+        with zipfile.ZipFile(path) as archive:
+            names = [n for n in archive.namelist() if n.lower().endswith(".shp") and "/._" not in n]
+        source = f"/vsizip/{path.absolute()}/{names[0]}" if len(names) == 1 else source
+    return {
+        name: geopandas.read_file(source, layer=name, columns=[], on_invalid="fix")
+        for name in geopandas.list_layers(source).dropna()["name"]
+    }
 
 
 def _check_range(name: str, bounds: tuple[float, ...], hint: str) -> None:

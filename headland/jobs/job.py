@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -16,14 +17,39 @@ from headland.engine.settings import QueryKind, Strategy
 from headland.errors import InputError
 from headland.jobs.season import season_days
 from headland.stac.catalogs import NAMED_CATALOGS
+from headland.stac.lonlat import is_on_earth
 from headland.stac.offsets import BoaOffset
 
 MAX_JOB_FILE_BYTES = 100_000
 _PATH_KEYS = ("aoi", "model", "out", "catalog")
 
 
-def _as_text(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+def _as_location(value: Any) -> Any:
+    if not isinstance(value, str | os.PathLike):
+        return value
+    text = os.fspath(value).strip()
+    if re.search(r"[\x00-\x1f]", text):
+        raise ValueError(
+            f"{text!r} holds a control character; "
+            "in a job file, put a path with backslashes in single quotes"
+        )
+    if "://" in text:
+        return text
+    try:
+        text = str(Path(text).expanduser()) if text.startswith("~") else text
+        with suppress(FileNotFoundError, NotADirectoryError):
+            Path(text).stat()
+    except RuntimeError:
+        raise ValueError(f"{text} starts from a home folder that is not known") from None
+    except OSError as error:
+        raise ValueError(f"{text} cannot be reached ({error.strerror})") from None
+    return text
+
+
+def _as_number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"it should be a number, not {str(value).lower()}")
+    return value
 
 
 def _as_list(value: Any) -> Any:
@@ -33,35 +59,36 @@ def _as_list(value: Any) -> Any:
 
 
 def _as_choice(value: Any) -> Any:
-    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
+    return re.sub(r"[_ ]", "-", value.strip().lower()) if isinstance(value, str) else value
 
 
-Location = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Located, Number = BeforeValidator(_as_location), BeforeValidator(_as_number)
+Location = Annotated[str, Field(min_length=1), Located]
 Listed, Choice = BeforeValidator(_as_list), BeforeValidator(_as_choice)
 
 
 class Job(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """What to map, and how. `docs/reference.md` describes each field."""
 
-    aoi: Path | None = None
+    aoi: Annotated[Path | None, Located] = None
     bbox: Annotated[tuple[float, float, float, float] | None, Listed] = None
     season: str
     out: Location | None = None
     catalog: Location = "earth-search"
     collection: Annotated[tuple[str, ...], Listed] = ()
-    model: Path | None = None
+    model: Annotated[Path | None, Located] = None
     strategy: Annotated[Strategy, Choice] = "on-demand"
-    max_dates: int = Field(6, ge=1, le=100)
+    max_dates: Annotated[int, Number] = Field(6, ge=1, le=100)
     queries: Annotated[tuple[Annotated[QueryKind, Choice], ...], Listed] = ("temporal", "spatial")
     crs: str | None = None
-    resolution: float | None = Field(None, ge=0.01, le=10_000)
+    resolution: Annotated[float | None, Number] = Field(None, ge=0.01, le=10_000)
     boa_offset: Annotated[BoaOffset, Choice] = "auto"
-    workers: int | None = Field(None, ge=1, le=1024)
+    workers: Annotated[int | None, Number] = Field(None, ge=1, le=1024)
     scheduler: str | None = None
     device: Annotated[Literal["auto", "cpu", "cuda", "tensorrt"], Choice] = "auto"
-    connections: int | None = Field(None, ge=1)
-    retries: int = Field(9, ge=0, le=100)
-    timeout: float = Field(30, gt=0, le=3600)
+    connections: Annotated[int | None, Number] = Field(None, ge=1)
+    retries: Annotated[int, Number] = Field(9, ge=0, le=100)
+    timeout: Annotated[float, Number] = Field(30, gt=0, le=3600)
     format_version: Literal[1] = 1
 
     def __init__(self, /, **fields: Any) -> None:
@@ -83,7 +110,7 @@ class Job(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     def _check_season(cls, value: Any) -> str:
         text = "/".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
         season_days(text)
-        return text
+        return text.strip()
 
     @validator("bbox", mode="before")
     @classmethod
@@ -106,8 +133,8 @@ class Job(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             crs = CRS.from_user_input(value)
         except CRSError:
             raise ValueError(f"{value} is not a known CRS, such as EPSG:3035") from None
-        if not (crs.is_projected or crs.is_geographic):
-            raise ValueError(f"{value} is not a CRS for maps")
+        if not is_on_earth(crs):
+            raise ValueError(f"{value} is not a CRS for maps of the Earth")
         return f"EPSG:{code}" if (code := crs.to_epsg(90)) else crs.to_wkt()
 
     @model_validator(mode="after")
@@ -131,9 +158,9 @@ def _read_job_file(path: Path) -> dict[str, Any]:
         raise InputError(f"The job file {path} gives one key twice, in two spellings.")
     for key in _PATH_KEYS:
         value = fields.get(key)
-        if isinstance(value, str) and value and "://" not in value:
+        if isinstance(value, str) and (value := value.strip()) and "://" not in value:
             named = key == "catalog" and _as_choice(value) in NAMED_CATALOGS
-            fields[key] = value if named else path.parent / Path(value).expanduser()
+            fields[key] = value if named or value.startswith("~") else path.parent / value
     return fields
 
 

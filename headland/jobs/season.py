@@ -5,6 +5,7 @@ import re
 from datetime import date
 
 MAX_DAYS = 1100
+_YEARS = range(1970, 2101)
 # South of here, crops grow across the new year.
 _SOUTHERN_LATITUDE = -10
 _BOUND = re.compile(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?)(?:[T ][\d:.]+Z?)?)?)?")
@@ -26,6 +27,8 @@ def season_days(season: str, latitude: float = 0) -> tuple[date, date]:
     start, end = _span(bounds[0])[0], _span(bounds[1])[1]
     if end < start:
         raise ValueError(f"it is reversed, ending on {end} before it starts on {start}")
+    if start.year < _YEARS.start or end.year not in _YEARS:
+        raise ValueError(f"it must lie within the years {_YEARS[0]} to {_YEARS[-1]}")
     if (end - start).days > MAX_DAYS:
         raise ValueError(f"it is longer than the limit of {MAX_DAYS} days")
     return start, end

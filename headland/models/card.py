@@ -1,5 +1,6 @@
 """The fields of a model's STAC MLM card that Headland acts on."""
 
+import codecs
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -55,6 +56,8 @@ class Card(BaseModel, frozen=True):
     def _check(self) -> Self:
         if self.format_version > CARD_FORMAT:
             raise ValueError(f"its format, {self.format_version}, needs a newer Headland")
+        if twice := [band for band in self.bands if self.bands.count(band) > 1]:
+            raise ValueError(f"it lists the band {twice[0]} twice")
         # The log describes every look by these three.
         needed = {"green", "red", "nir", *(self.familiar.bands if self.familiar else ())}
         if missing := sorted(needed - set(self.required_bands)):
@@ -66,7 +69,7 @@ class Card(BaseModel, frozen=True):
 
 def parse_card(text: bytes, origin: str) -> Card:
     try:
-        return Card.model_validate_json(text)
+        return Card.model_validate_json(text.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:
         fault = error.errors()[0]
         place = "".join(f"{part}: " for part in fault["loc"])

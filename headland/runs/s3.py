@@ -31,7 +31,9 @@ _CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict")
 class S3Store:
     def __init__(self, location: str) -> None:
         self.location = location.rstrip("/")
-        self._bucket, _, prefix = self.location.removeprefix("s3://").partition("/")
+        self._bucket, _, prefix = location.removeprefix("s3://").rstrip("/").partition("/")
+        if not self._bucket:
+            raise InputError(f"{location} names no bucket; write it as s3://BUCKET/FOLDER.")
         self._prefix = f"{prefix}/" if prefix else ""
         retries = Config(retries={"mode": "standard", "max_attempts": 10}, max_pool_connections=32)
         with self._explained("reached"):

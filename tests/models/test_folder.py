@@ -1,0 +1,35 @@
+import json
+
+import pytest
+
+from tests.support.cli import assert_refused, headland
+from tests.support.model import write_model
+
+
+@pytest.mark.parametrize(
+    ("part", "key", "value", "phrase"),
+    [
+        ("properties", "headland:format_version", 2, "newer Headland"),
+        ("properties", "headland:kind", "oracle", "headland:kind"),
+        ("properties", "mlm:input", [], "mlm:input"),
+        ("properties", "mlm:input", [{"bands": ["red", "nir"]}], "must include green"),
+        ("properties", "mlm:input", [{"bands": ["green", "red", "nir", "red"]}], "red twice"),
+        ("properties", "headland:optional_bands", ["nir"], "must include nir"),
+        ("assets", "head", {"href": "../head.onnx"}, "outside its folder"),
+        ("assets", "head", {"href": "absent.onnx"}, "no absent.onnx"),
+        ("assets", "head", {"href": "card.json"}, "does not run"),
+        ("assets", "head", {"href": "encoder.onnx"}, "does not run"),
+    ],
+)
+def test_an_unusable_model_is_refused(site, tmp_path, part, key, value, phrase):
+    path = write_model(tmp_path) / "card.json"
+    card = json.loads(path.read_text())
+    card[part][key] = value
+    path.write_text(json.dumps(card))
+    assert_refused(headland("plan", *site.flags(model=tmp_path)), phrase)
+
+
+def test_a_card_saved_with_a_byte_order_mark_is_read(site, tmp_path):
+    path = write_model(tmp_path) / "card.json"
+    path.write_text(path.read_text(), "utf-8-sig")
+    assert headland("plan", *site.flags(model=tmp_path)).status == 0
