@@ -4,11 +4,14 @@ import numpy as np
 
 from training.series.tables import STEPS
 
-CLOUD = np.array([0.6, 0.58, 0.57, 0.6, 0.45, 0.35], dtype=np.float32)
+CLOUD = np.array([0.5, 0.52, 0.55, 0.62, 0.65, 0.55], dtype=np.float32)
+ICE = np.array([0.15, 0.1, 0.05, 0.0, -0.35, -0.3], dtype=np.float32)
 SNOW = np.array([0.85, 0.85, 0.83, 0.75, 0.08, 0.07], dtype=np.float32)
 # Aerosols scatter, and the sky lights shadows, most in the blue.
 HAZE = np.array([1.0, 0.8, 0.65, 0.45, 0.2, 0.12], dtype=np.float32)
 SHADE = np.array([0.6, 0.75, 0.85, 1.0, 1.05, 1.05], dtype=np.float32)
+# Log gains from Sentinel-2 to Landsat, whose bands and atmospheric correction differ.
+LANDSAT = np.array([-0.3, -0.05, 0.0, 0.03, 0.08, -0.12], dtype=np.float32)
 
 
 def pick_looks(years: np.ndarray, looks: int, rng: np.random.Generator) -> np.ndarray:
@@ -44,15 +47,24 @@ def spoil(seen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return (1 - uniform(count, looks, 1) / (rate + 1e-6)).clip(0)
 
     sensor = normal(0.08, count, 1, 1) + normal(0.04, count, 1, bands)
+    sensor += LANDSAT * 1.4 * uniform(count, 1, 1) * (uniform(count, 1, 1) < 0.3)
     day = uniform(count, 1, 1) * (normal(0.1, count, looks, 1) + normal(0.04, *seen.shape))
     seen = seen * np.exp(sensor + day)
     dirt = uniform(count, 1, 1) * (uniform(count, 1, 1) < 0.7)
+    if looks > 36:  # Too many for composites, and single scenes are never all clean.
+        dirt = 0.3 + dirt
     aerosol = normal(0.008, count, 1, 1) + dirt * normal(0.012, count, looks, 1)
     seen += HAZE * (aerosol + 0.1 * sometimes(0.25 * dirt) ** 2)
-    seen += (CLOUD - seen) * 0.7 * sometimes(0.12 * dirt) ** 2
+    # Under a low sun the land is dimmer, and the atmosphere is often over-corrected.
+    low_sun = sometimes(0.5 * dirt)
+    seen = seen * (1 - 0.35 * low_sun) - HAZE * 0.03 * low_sun * uniform(count, 1, 1)
+    # Ice cloud is darker in the SWIR than water cloud, and moving cloud has coloured fringes.
+    cloud = (CLOUD + ICE * uniform(count, looks, 1)) * (1 + normal(0.12, *seen.shape))
+    seen += (cloud - seen) * 0.8 * sometimes(0.15 * dirt) ** 2
     seen *= 1 - 0.75 * SHADE * sometimes(0.08 * dirt)
     seen += (SNOW - seen) * sometimes(0.2 * (uniform(count, 1, 1) < 0.06).astype(np.float32))
-    return seen
+    # Now and then a look shows other land altogether, so a long series never rests on one look.
+    return np.where(uniform(count, looks, 1) < 0.03 * dirt, np.roll(seen, 1, axis=0), seen)
 
 
 def pick_bands(count: int, rng: np.random.Generator) -> np.ndarray:

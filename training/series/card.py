@@ -27,7 +27,17 @@ TRAINING_DATA = [
     "Contains modified Copernicus Sentinel data and USGS Landsat data.",
 ]
 KNOWN_FAILURES = [
-    "Grassland that turns lush in the rains and then dries out fully can pass for a crop.",
+    "Rangeland and wasteland that turn green in the rains and then dry out fully can pass for "
+    "crops, and so can meadows browned by drought or resown.",
+    "Sparse rain-fed crops and small mixed plots that never close a canopy are often missed.",
+    "Fields that never look bare are often missed: no-till double crops in composites, sugar "
+    "cane, and crops whose bare weeks fall between the looks.",
+    "One look seldom tells a crop from a meadow or a desert, so it maps little as farmland.",
+    "Over dozens of scenes, missed clouds and misregistration add false farmland in towns and "
+    "meadows.",
+    "Vineyards and young orchards with tilled alleys can pass for crops.",
+    "No labelled series comes from Asia, South America or Oceania; paddy, ponds and tropical "
+    "double crops are known from composed series only.",
 ]
 TASKS = ["semantic-segmentation"]
 

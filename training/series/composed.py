@@ -14,6 +14,7 @@ from training.series.tables import STEPS, Years
 TIME = (np.arange(STEPS, dtype=np.float32) / STEPS)[None, :, None]
 # Leaves hide the ground sooner in the bands that they absorb than in the near infrared.
 EXTINCTION = np.array([1.3, 1.3, 1.3, 0.8, 1.1, 1.2], dtype=np.float32)
+HUMUS = np.array([0.6, 0.75, 0.9, 1.0, 1.0, 1.0], dtype=np.float32)
 
 Share = np.ndarray | float
 
@@ -51,8 +52,8 @@ class Composer:
         return ground * (1 - self.between(0, 1 - darkest) * self.between(0, 1, STEPS) ** 2)
 
     def soil(self) -> np.ndarray:
-        # Black earths and vertisols are about half as bright as the tables' soils.
-        return self.surface("soil") * (1 - self.chance(0.3) * self.between(0.2, 0.6))
+        # Black earths and vertisols are darker and greyer than the tables' soils.
+        return self.surface("soil") * (1 - HUMUS * self.chance(0.35) * self.between(0.2, 0.65))
 
     def water(self) -> np.ndarray:
         silt = self.between(0, 1) ** 2 * self.between(0.2, 0.5, STEPS)
@@ -63,8 +64,8 @@ class Composer:
         """Bare, green, ripe, stubble and bare again, once for each harvest."""
         ground = self.rained_on(self.soil(), 0.55)
         untilled = self.chance(0.3) * self.between(0.4, 1)
-        ground = mix(ground, self.surface("stubble"), untilled)
-        weeds = self.between(0, 1) ** 2 * 0.25 * self.between(0.3, 1, STEPS)
+        ground = mix(ground, self.surface("stubble") * self.between(1, 1.4), untilled)
+        weeds = self.between(0, 1) ** 2 * (0.2 + 0.4 * untilled) * self.between(0.3, 1, STEPS)
         year = grow(ground, self.surface("grass"), weeds)
         for harvest in range(harvests):
             start = harvest * (length + self.between(0.1, 1) * (1 / harvests - length))
@@ -101,10 +102,11 @@ class Composer:
     def meadow(self) -> np.ndarray:
         """Mown or grazed. It browns in drought or frost, but its thatch never bares the soil."""
         cuts = self.chance(0.15, STEPS) * self.between(0, 0.5)
-        dormant = spell(0, self.between(0.15, 0.6), 0.1, 0.08) * self.between(0, 0.8)
+        dormant = spell(0, self.between(0.15, 0.6), 0.1, 0.08) * self.between(0, 0.95)
         cover = self.between(0.7, 1) * (1 - cuts) * (1 - dormant)
         thatch = mix(self.surface("dry_grass"), self.surface("stubble"), self.between(0, 1))
-        return grow(thatch, mix(self.surface("grass"), self.surface("crop"), 0.3), cover)
+        sward = mix(self.surface("grass"), self.surface("crop"), self.between(0, 1))
+        return grow(thatch, sward, cover) * self.between(0.9, 1.25)
 
     def rangeland(self) -> np.ndarray:
         """Steppe and savanna: one flush with the rains, a slow drying, sometimes a fire."""
@@ -115,6 +117,14 @@ class Composer:
         leaves = mix(self.surface("grass"), self.surface("tree"), self.between(0, 1))
         year = grow(ground, leaves, flush * self.between(0.1, 0.85))
         return grow(year, self.surface("tree"), 0.5 * self.between(0, 1) ** 2)
+
+    def wasteland(self) -> np.ndarray:
+        """Stony or overgrazed ground, where short rains raise a thin cover of annual weeds."""
+        flush = spell(0, self.between(0.3, 0.6), self.between(0.08, 0.2), self.between(0.1, 0.3))
+        ground = mix(self.surface("desert"), self.surface("dry_grass"), self.between(0, 0.5))
+        ground = ground * (1 - flush * self.between(0, 0.35))
+        leaves = mix(self.surface("grass"), self.surface("tree"), self.between(0, 1))
+        return grow(ground, leaves, flush * self.between(0.1, 0.7))
 
     def evergreen(self) -> np.ndarray:
         leaves = mix(self.surface("tree"), self.surface("crop"), 0.7 * self.between(0, 1) ** 3)
@@ -156,30 +166,34 @@ class Composer:
         roofs = self.surface("built")
         roofs = mix(roofs, roofs.mean(axis=2, keepdims=True), self.between(0, 0.9))
         gardens = mix(self.meadow(), self.deciduous(), self.between(0, 1))
-        year = mix(roofs * self.between(0.4, 1.4), gardens, self.between(-0.3, 0.8).clip(0))
+        # Scenes are misregistered by part of a pixel, which shifts the share of garden.
+        shift = self.between(0, 0.3) * self.between(-1, 1, STEPS)
+        share = (self.between(-0.3, 0.85) + shift).clip(0, 1)
+        year = mix(roofs * self.between(0.4, 1.4), gardens, share)
         # Buildings cast longer shadows as the sun sinks.
-        return year * (1 - spell(0.55, 0.6, 0.25, 0.25) * self.between(0, 0.5))
+        return year * (1 - spell(0.55, 0.6, 0.25, 0.25) * self.between(0, 0.65))
 
 
 # Each kind's share of the composed years.
 FARMLAND: dict[Callable[[Composer], np.ndarray], float] = {
-    Composer.summer_crop: 0.11,
-    Composer.long_crop: 0.06,
-    Composer.double_crop: 0.11,
+    Composer.summer_crop: 0.13,
+    Composer.long_crop: 0.07,
+    Composer.double_crop: 0.13,
     Composer.single_paddy: 0.025,
     Composer.double_paddy: 0.025,
     Composer.triple_paddy: 0.02,
 }
 OTHER_LAND: dict[Callable[[Composer], np.ndarray], float] = {
     Composer.meadow: 0.12,
-    Composer.rangeland: 0.14,
-    Composer.evergreen: 0.09,
-    Composer.deciduous: 0.06,
+    Composer.rangeland: 0.1,
+    Composer.wasteland: 0.05,
+    Composer.evergreen: 0.06,
+    Composer.deciduous: 0.05,
     Composer.orchard: 0.03,
     Composer.wetland: 0.03,
-    Composer.lake: 0.04,
+    Composer.lake: 0.03,
     Composer.pond: 0.03,
-    Composer.desert: 0.03,
+    Composer.desert: 0.02,
     Composer.town: 0.08,
 }
 

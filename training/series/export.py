@@ -14,9 +14,8 @@ node = helper.make_node
 
 
 def encoder_graph(network: net.Network) -> onnx.ModelProto:
-    """Pixels stay on the last axis until the last product, so that every loop is long."""
+    """Pixels stay on the last axis until the last node, so that every loop is long."""
     weight, when_absent = network.expand.weight.split([len(net.INPUTS), len(BANDS)], dim=1)
-    learned = network.project.out_features
     constants = {
         "one": torch.tensor(1.0),
         "darkest": torch.tensor(net.DARKEST),
@@ -28,10 +27,8 @@ def encoder_graph(network: net.Network) -> onnx.ModelProto:
         "minus_centre": -net.CENTRE[:, None],
         "when_absent": when_absent,
         "expand_bias": network.expand.bias[:, None],
-        "pass": torch.cat([net.PASS, torch.zeros(learned, len(net.INPUTS))]),
-        "project": torch.cat(
-            [torch.zeros(net.ENCODER_WIDTH, len(net.PLAIN)), network.project.weight.T], 1
-        ),
+        "pass": net.PASS,
+        "project": network.project.weight,
     }
     nodes = [
         # Absent bands switch off columns of the weights, which costs nothing per pixel.
@@ -50,8 +47,10 @@ def encoder_graph(network: net.Network) -> onnx.ModelProto:
         node("Concat", ["bands", "indices"], ["inputs"], axis=0),
         node("Gemm", ["expand_usable", "inputs", "bias"], ["expanded"]),
         node("Relu", ["expanded"], ["hidden"]),
-        node("Gemm", ["inputs", "pass_usable"], ["plain"], transA=1, transB=1),
-        node("Gemm", ["hidden", "project", "plain"], ["features"], transA=1),
+        node("MatMul", ["pass_usable", "inputs"], ["plain"]),
+        node("MatMul", ["project", "hidden"], ["learned"]),
+        node("Concat", ["plain", "learned"], ["stacked"], axis=0),
+        node("Transpose", ["stacked"], ["features"]),
     ]
     inputs: Shapes = {"reflectance": [len(BANDS), "N"], "present": [len(BANDS), 1], "day": [1, 1]}
     return _model("encoder", nodes, constants, inputs, {"features": ["N", net.FEATURES]})
@@ -62,29 +61,27 @@ def head_graph(network: net.Network) -> onnx.ModelProto:
     # A constant passes through both a maximum and a mean, so the encoder's last bias moves here.
     centre = torch.cat([net.PLAIN_CENTRE, -network.project.bias]).repeat(2)
     spread = torch.cat([net.PLAIN_SPREAD, torch.ones(learned)]).repeat(2)
-    weight = network.first.weight[:, :-1] / spread
+    weight = network.first.weight / spread
+    shortfall = -3 / net.ENOUGH_LOOKS
     constants = {
-        "count_column": torch.tensor([2 * net.FEATURES]),
-        "first": torch.cat([weight, torch.zeros(len(weight), 1)], dim=1).T,
-        "per_scarcity": 4 * network.first.weight[:, -1:].T,
-        "first_bias": network.first.bias - weight @ centre,
+        "first": torch.block_diag(weight, shortfall[:, None]).T,
+        "first_bias": torch.cat(
+            [network.first.bias - weight @ centre, -shortfall * net.ENOUGH_LOOKS]
+        ),
         "second": network.second.weight.T,
         "second_bias": network.second.bias,
-        "decide": network.decide.weight.T,
+        "decide": network.decide.weight,
         "decide_bias": network.decide.bias,
-        "one": torch.tensor(1.0),
+        "column": torch.tensor([-1, 1]),
     }
     nodes = [
-        node("Gather", ["pooled", "count_column"], ["count"], axis=1),
-        node("Max", ["count", "one"], ["looks"]),
-        node("Sqrt", ["looks"], ["root"]),
-        node("Reciprocal", ["root"], ["scarcity"]),
-        node("Gemm", ["scarcity", "per_scarcity", "first_bias"], ["bias"]),
-        node("Gemm", ["pooled", "first", "bias"], ["first_sum"]),
+        node("Gemm", ["pooled", "first", "first_bias"], ["first_sum"]),
         node("Relu", ["first_sum"], ["first_layer"]),
         node("Gemm", ["first_layer", "second", "second_bias"], ["second_sum"]),
-        node("Relu", ["second_sum"], ["hidden"]),
-        node("Gemm", ["hidden", "decide", "decide_bias"], ["logit"]),
+        node("LeakyRelu", ["second_sum"], ["hidden"], alpha=net.LEAK),
+        # ONNX Runtime is several times faster at one long row than at one long column.
+        node("Gemm", ["decide", "hidden", "decide_bias"], ["row"], transB=1),
+        node("Reshape", ["row", "column"], ["logit"]),
     ]
     outputs: Shapes = {"logit": ["N", 1], "hidden": ["N", net.HEAD_WIDTHS[-1]]}
     return _model("head", nodes, constants, {"pooled": ["N", 2 * net.FEATURES + 1]}, outputs)

@@ -9,13 +9,18 @@ from training.series.augment import pick_looks
 from training.series.tables import BANDS, Years
 
 CENTRES = 64
-RADIUS = 0.07
+# Tight enough to notice an offset of 0.1, loose enough to pass deserts and silty water.
+RADIUS = 0.06
+CELL = 0.02
 
 
 def familiar_spectra(years: Years, rng: np.random.Generator) -> dict[str, Any]:
     """Centres of unspoiled looks, in the four bands that every catalog has."""
-    drawn = years.take(rng.integers(len(years), size=30_000))
-    spectra = pick_looks(drawn.spectra, 1, rng)[:, 0, :4].astype(np.float64)
-    clusters = KMeans(CENTRES, n_init=1, random_state=int(rng.integers(2**31))).fit(spectra)
+    spectra = pick_looks(years.spectra, 1, rng)[:, 0, :4].astype(np.float64)
+    cells, counts = np.unique((spectra / CELL).round(), axis=0, return_counts=True)
+    # Damped counts give rare land its share of the centres; strays get none.
+    common = counts >= 4
+    clusters = KMeans(CENTRES, n_init=3, random_state=int(rng.integers(2**31)))
+    clusters.fit(cells[common] * CELL, sample_weight=counts[common] ** 0.3)
     centres = sorted(clusters.cluster_centers_.round(3).tolist())
     return {"bands": list(BANDS[:4]), "centres": centres, "radius": RADIUS}

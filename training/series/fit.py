@@ -13,7 +13,7 @@ from training.series.augment import pick_bands, pick_looks, spoil
 from training.series.composed import composed_years, mix
 from training.series.network import Network
 from training.series.surfaces import Surfaces
-from training.series.tables import Years, observed_years, unfolded_years
+from training.series.tables import STEPS, Years, ndvi, observed_years, unfolded_years
 
 YEARS = 200_000
 # Each table's share of the mixture. Composed years make up the rest.
@@ -39,15 +39,37 @@ def mixture(looks: pd.DataFrame, rng: np.random.Generator) -> Years:
     for table, share in SHARES.items():
         lay_out = unfolded_years if table == "africa" else observed_years
         years = lay_out(looks[looks.table == table], rng)
-        parts.append(years.take(rng.integers(len(years), size=round(YEARS * share))))
+        chances = survey_weights(looks[looks.table == table]) * plausible(years)
+        chances /= chances.sum()
+        parts.append(years.take(rng.choice(len(years), round(YEARS * share), p=chances)))
     return with_edges(Years.join(parts), rng)
+
+
+def survey_weights(looks: pd.DataFrame) -> np.ndarray:
+    """Thin out the farmland of a survey that visited little else.
+
+    Otherwise the look of its whole region would be learned as the look of farmland.
+    """
+    samples = looks.groupby("sample_id")[["subset", "farmland"]].first()
+    surveyed = samples.groupby("subset").farmland.transform("mean")
+    return np.where(samples.farmland == 1, ((1 - surveyed) / surveyed).clip(0.3, 1), 1)
+
+
+def plausible(years: Years) -> np.ndarray:
+    """False for "farmland" that is never green, never open or never changes.
+
+    It is fallow, perennial or misplaced, and would keep the model unsure of desert and forest.
+    """
+    greenness = ndvi(years.spectra)
+    low, high = greenness.min(axis=1), greenness.max(axis=1)
+    return (years.farmland == 0) | ((low < 0.5) & (high > 0.3) & (high - low > 0.15))
 
 
 def with_edges(years: Years, rng: np.random.Generator) -> Years:
     """Let a neighbour of other land into some pixels, as at a hedge, a track or a bank."""
     edges = np.flatnonzero(rng.random(len(years)) < 0.3)
     neighbours = rng.choice(np.flatnonzero(years.farmland == 0), len(edges))
-    share = rng.uniform(0, 0.35, (len(edges), 1, 1))
+    share = rng.uniform(0, 0.3, (len(edges), 1, 1)) * rng.uniform(0.2, 1.8, (len(edges), STEPS, 1))
     spectra = years.spectra.copy()
     spectra[edges] = mix(spectra[edges], spectra[neighbours], share)
     return Years(spectra, years.farmland)

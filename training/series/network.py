@@ -25,8 +25,13 @@ PLAIN = {
     "brightness": dict.fromkeys(BANDS[:4], 0.25),
 }
 FEATURES = 16
-ENCODER_WIDTH = 32
-HEAD_WIDTHS = (32, 16)
+ENCODER_WIDTH = 16
+HEAD_WIDTHS = (16, 8)
+# Without a leak, half of the last layer dies, and local corrections have less to work with.
+LEAK = 0.1
+# The head sees how far the count of looks falls short of each of these. Beyond the last, more
+# looks change nothing, so no length of series is out of its range.
+ENOUGH_LOOKS = torch.tensor([3.0, 8.0, 40.0])
 # The floor keeps every denominator above zero.
 DARKEST, BRIGHTEST = 0.002, 1.0
 
@@ -48,7 +53,7 @@ class Network(nn.Module):
         super().__init__()
         self.expand = nn.Linear(len(INPUTS) + len(BANDS), ENCODER_WIDTH)
         self.project = nn.Linear(ENCODER_WIDTH, FEATURES - len(PLAIN))
-        self.first = nn.Linear(2 * FEATURES + 1, HEAD_WIDTHS[0])
+        self.first = nn.Linear(2 * FEATURES, HEAD_WIDTHS[0] - len(ENOUGH_LOOKS))
         self.second = nn.Linear(*HEAD_WIDTHS)
         self.decide = nn.Linear(HEAD_WIDTHS[1], 1)
 
@@ -63,8 +68,10 @@ class Network(nn.Module):
         hidden = self.expand(torch.cat([scaled, absent.expand_as(seen)], dim=2)).relu()
         plain = (inputs @ PASS.T - PLAIN_CENTRE) / PLAIN_SPREAD
         features = torch.cat([plain, self.project(hidden)], dim=2)
-        scarcity = torch.full((len(seen), 1), 4 / seen.shape[1] ** 0.5)
-        return torch.cat([features.max(dim=1).values, features.mean(dim=1), scarcity], dim=1)
+        count = torch.full((len(seen), 1), float(seen.shape[1]))
+        return torch.cat([features.max(dim=1).values, features.mean(dim=1), count], dim=1)
 
     def forward(self, pooled: Tensor) -> Tensor:
-        return self.decide(self.second(self.first(pooled).relu()).relu())[:, 0]
+        shortfall = 3 * (1 - pooled[:, -1:] / ENOUGH_LOOKS)
+        first = torch.cat([self.first(pooled[:, :-1]), shortfall], dim=1).relu()
+        return self.decide(nn.functional.leaky_relu(self.second(first), LEAK))[:, 0]
