@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from headland import __version__
-from headland.cli import mapping, runs
+from headland.cli import assess, mapping, runs
 from headland.cli.messages import complain
 from headland.errors import HeadlandError, InputError
 
@@ -22,6 +22,7 @@ app = typer.Typer(
 )
 app.add_typer(mapping.commands)
 app.add_typer(runs.commands)
+app.add_typer(assess.commands)
 
 
 def _show_version(asked: bool) -> None:

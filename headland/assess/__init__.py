@@ -1,0 +1,1 @@
+"""Users' own ground truth: scoring a run, sampling it, estimating hectares, adapting its model."""

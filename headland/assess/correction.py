@@ -1,0 +1,157 @@
+"""The local correction to a model's log-odds: one ridge logistic regression.
+
+It weighs the model's pooled features, and adds a score for each look that depends on the time of
+year. That score is the region's crop calendar, which no model of the whole world can know.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, softmax
+
+from headland.assess.looks import Looks
+from headland.engine.triage import SETTLED_AT
+from headland.models.series import SeriesModel
+
+# The calendar is a smooth blend of this many sets of weights.
+MONTHS = np.arange(12, dtype=np.float32) / 12
+SHARPNESS = 7.3
+# A few labels cannot show that one look is ever enough, so no pixel may settle before this many.
+LOOKS_TO_SETTLE, UNSETTLED = 3, SETTLED_AT - 0.2
+# The loop decides on one look, on a few, and in rehearsal on all. So each label is shown as
+# random subsets of its dates, of these sizes.
+_SUBSET_SIZES = (1, 2, 3, 4, 6, 6, 100, 100, 100)
+_ROWS_AIMED_AT = 5400
+# A column's scale is the spread of its weight's prior. These were tuned on the benchmark.
+_CALENDAR_SCALE, _BIAS_SCALE = 5, 4.5
+
+
+@dataclass(frozen=True)
+class Correction:
+    """logit x parent's + pooled @ weights + per_look / looks + bias + the mean score of the looks.
+
+    A look's score is its features and a 1, times the rows of `calendar` blended for its day.
+    """
+
+    logit: float
+    pooled: np.ndarray
+    per_look: float
+    bias: float
+    calendar: np.ndarray  # [month, feature + 1]
+
+    @property
+    def parameters(self) -> int:
+        return 3 + self.pooled.size + self.calendar.size
+
+
+@dataclass(frozen=True)
+class Views:
+    """Labelled pixels, each seen on some of its dates: a row for each such view."""
+
+    label: np.ndarray  # Which label the row shows.
+    logit: np.ndarray  # The parent's.
+    pooled: np.ndarray  # Less the count of looks.
+    looks: np.ndarray
+    by_month: np.ndarray  # [row, month, feature + 1]
+
+    @classmethod
+    def of(cls, model: SeriesModel, looks: Looks, subsets: list[np.ndarray]) -> Self:
+        """Each subset is a mask of [label, date], with a date for every label."""
+        features = looks.features
+        months = softmax(SHARPNESS * np.cos(2 * np.pi * (looks.year_share[..., None] - MONTHS)), 2)
+        with_one = np.concatenate([features, np.ones_like(features[..., :1])], axis=2)
+        pooled, by_month = [], []
+        for used in subsets:
+            count = used.sum(axis=1, keepdims=True)
+            share = (used / count).astype(np.float32)[..., None]
+            highest = np.where(used[..., None], features, -np.inf).max(axis=1)
+            pooled.append(np.c_[highest, (features * share).sum(axis=1), count])
+            by_month.append((months * share).transpose(0, 2, 1) @ with_one)
+        rows = np.concatenate(pooled).astype(np.float32)
+        label = np.tile(np.arange(len(features)), len(subsets))
+        return cls(label, model.decide(rows), rows[:, :-1], rows[:, -1], np.concatenate(by_month))
+
+    def corrected(self, by: Correction) -> np.ndarray:
+        """The NumPy twin of the adapted graphs."""
+        score = np.einsum("rmf,mf->r", self.by_month, by.calendar)
+        total = by.logit * self.logit + self.pooled @ by.pooled + by.per_look / self.looks + by.bias
+        limit = np.where(self.looks < LOOKS_TO_SETTLE, UNSETTLED, np.inf)
+        return np.clip(total + score, -limit, limit)
+
+
+def random_subsets(clear: np.ndarray) -> list[np.ndarray]:
+    random = np.random.default_rng(0)
+    rounds = np.clip(_ROWS_AIMED_AT // (len(clear) * len(_SUBSET_SIZES)), 1, 12)
+    return [
+        (np.where(clear, random.random(clear.shape), 1).argsort().argsort() < size) & clear
+        for size in _SUBSET_SIZES * rounds
+    ]
+
+
+class Regression:
+    """Fits corrections to any weighting of the labels. With no evidence, the parent stands."""
+
+    def __init__(self, views: Views, looks: Looks, farmland: np.ndarray) -> None:
+        self._views, self._farmland = views, farmland
+        self._plain = _standardiser(np.c_[views.logit, views.pooled])
+        self._monthly = _standardiser(looks.features[looks.clear]) * _CALENDAR_SCALE
+        ones = np.ones(len(views.logit))
+        self._columns = np.c_[
+            np.c_[views.logit, views.pooled, ones] @ self._plain[:, :-1],
+            _BIAS_SCALE * np.c_[3 / views.looks, ones],
+            (views.by_month @ self._monthly).reshape(len(ones), -1),
+        ]
+
+    def fit(self, weights: np.ndarray, temper: float = 1) -> Correction:
+        """`weights` are by label, and 0 leaves one out. `temper` scales the final log-odds."""
+        views = self._views
+        weight = _lift_rare_class(weights, self._farmland)[views.label]
+        rows = weight > 0
+        # A label counts once, however many views show it.
+        weight = weight[rows] * len(weights) / len(views.label)
+        columns, offset = self._columns[rows], views.logit[rows]
+        target = self._farmland[views.label][rows]
+
+        def loss(beta: np.ndarray) -> tuple[float, np.ndarray]:
+            logit = columns @ beta + offset
+            value = weight @ (np.logaddexp(0, logit) - target * logit) + beta @ beta / 2
+            return value, columns.T @ (weight * (expit(logit) - target)) + beta
+
+        def curvature(beta: np.ndarray) -> np.ndarray:
+            chance = expit(columns @ beta + offset)
+            scaled = columns * np.sqrt(weight * chance * (1 - chance))[:, None]
+            return scaled.T @ scaled + np.eye(beta.size)
+
+        start = np.zeros(columns.shape[1])
+        found = minimize(loss, start, jac=True, hess=curvature, method="trust-exact", tol=1e-3)
+        width = len(self._plain) - 1
+        beta, (per_look, bias), monthly = np.split(found.x * temper, [width, width + 2])
+        plain = self._plain[:, :-1] @ beta
+        return Correction(
+            logit=temper + plain[0],
+            pooled=plain[1:-1],
+            per_look=3 * _BIAS_SCALE * per_look,
+            bias=_BIAS_SCALE * bias + plain[-1],
+            calendar=monthly.reshape(len(MONTHS), -1) @ self._monthly.T,
+        )
+
+
+def _standardiser(values: np.ndarray) -> np.ndarray:
+    """The matrix that takes a row and a 1 to the row's z-scores and a 1."""
+    spread = values.std(axis=0, dtype=float)
+    # The floor keeps a feature that hardly varies here from ruling wherever it does.
+    spread += 0.05 * np.median(spread) + 1e-4
+    matrix = np.diag([*(1 / spread), 1])
+    matrix[-1, :-1] = -values.mean(axis=0, dtype=float) / spread
+    return matrix
+
+
+def _lift_rare_class(weights: np.ndarray, farmland: np.ndarray) -> np.ndarray:
+    """The ridge starves a class with few labels. The lift fades as they grow in number."""
+    totals, counts = (np.bincount(farmland, part, 2) for part in (weights, weights > 0))
+    if not counts.all():
+        return weights
+    lifted = weights * (totals.mean() / totals)[farmland] ** min(0.5, 10 / counts.min())
+    return lifted * counts.sum() / lifted.sum()

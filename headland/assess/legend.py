@@ -1,0 +1,108 @@
+"""What the values of a reference mean: farmland, other land, or unknown."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from headland.errors import InputError
+
+UNKNOWN = 255
+
+# Spreadsheets write TRUE and FALSE in their own language.
+_YES = {"1", "yes", "y", "true", "t", "oui", "ja", "si", "sí", "sim"}
+_YES |= {"vrai", "wahr", "waar", "vero", "verdadero", "verdadeiro"}
+_NO = {"0", "no", "n", "false", "non", "nein", "nee", "não"}
+_NO |= {"faux", "falsch", "onwaar", "falso"}
+_BLANK = {"", "?", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "unknown", "unsure"}
+_PLAIN_LABELS = (
+    dict.fromkeys({*_YES, "farmland"}, 1)
+    | dict.fromkeys({*_NO, "other", "not farmland"}, 0)
+    | dict.fromkeys({"-1", "255"}, UNKNOWN)
+)
+_WHOLE_NUMBER = re.compile(r"\+?(-?)0*(\d+)(?:[.,]0+)?")
+_USUAL_COLUMNS = ("farmland", "is_farmland", "label", "class")
+
+
+def plain(value: object) -> str:
+    """One spelling for a value, whatever its case, padding or type: 1.0, '01' and ' 1' are '1'."""
+    text = "" if pd.isna(value) else " ".join(str(value).casefold().split()).removeprefix("'")
+    return "".join(whole.groups()) if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def column_key(name: object) -> str:
+    """One spelling for a column's name: 'Longitude (°)' is 'longitude'."""
+    return re.sub(r"[\W_]+", "_", re.sub(r"[(\[].*", "", str(name).casefold())).strip("_")
+
+
+def is_blank(value: object) -> bool:
+    return plain(value) in _BLANK
+
+
+def yes_or_no(value: object, where: str) -> bool:
+    if (text := plain(value)) not in _YES | _NO | _BLANK:
+        raise InputError(f"{where} has {str(value)[:60]!r}, which is neither yes nor no.")
+    return text in _YES
+
+
+@dataclass(frozen=True)
+class Legend:
+    """How to read a reference. With no `farmland`, labels must be yes or no, in any spelling."""
+
+    column: str | None = None
+    farmland: tuple[str, ...] = ()
+    unknown: tuple[str, ...] = ()
+    crs: str | None = None  # For a file that states none.
+
+    def __post_init__(self) -> None:
+        if both := {*map(plain, self.farmland)} & {*map(plain, self.unknown)}:
+            raise InputError(f"{min(both)!r} is given both as --farmland and as --unknown.")
+
+    def label_column(self, columns: Iterable[str], origin: str) -> str:
+        names = {column_key(name): name for name in columns}
+        wanted = (column_key(self.column),) if self.column else _USUAL_COLUMNS
+        if found := [names[key] for key in wanted if key in names]:
+            return found[0]
+        raise InputError(
+            f"{origin} has no column {self.column or 'farmland'!r}; give --column, with one of "
+            f"its own: {', '.join(list(names.values())[:30]) or 'it has none'}."
+        )
+
+    def label(self, value: object) -> int | None:
+        """1, 0 or UNKNOWN. None is a value that could mean either."""
+        text = plain(value)
+        if text in map(plain, self.farmland):
+            return 1
+        if text in _BLANK or text in map(plain, self.unknown):
+            return UNKNOWN
+        return 0 if self.farmland else _PLAIN_LABELS.get(text)
+
+    def labels(self, values: pd.Series, origin: str) -> np.ndarray:
+        """The labels of a column whose index tells where each value stands in its file."""
+        codes, distinct = pd.factorize(values, use_na_sentinel=False)
+        meanings = [self.label(value) for value in distinct]
+        if None in meanings:
+            first = int(np.argmax(codes == meanings.index(None)))
+            where = f"{origin}, {values.index.name} {values.index[first]},"
+            raise self.unclear(values.iloc[first], where)
+        return np.array(meanings, np.uint8)[codes]
+
+    def unclear(self, value: object, where: str) -> InputError:
+        return InputError(
+            f"{where} has the label {str(value)[:60]!r}, which is neither yes nor no; correct it, "
+            "or list the values that mean farmland with --farmland."
+        )
+
+    def unused(self, values: Iterable[object], origin: str) -> list[str]:
+        """Warnings for listed values that never occur: a typo would turn a crop into other land."""
+        present = {plain(value) for value in values}
+        warnings = []
+        for value in (*self.farmland, *self.unknown):
+            if plain(value) not in present:
+                near = difflib.get_close_matches(plain(value), present, 1)
+                hint = f"; did you mean {near[0]!r}?" if near else "."
+                warnings.append(f"No label in {origin} is {value!r}{hint}")
+        return warnings

@@ -1,0 +1,117 @@
+"""An adapted model's card: what it descends from, and which labels it learned from."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from headland import __version__
+from headland.assess.ground import locate, map_digest
+from headland.errors import InputError
+from headland.models.folder import MAX_CARD_BYTES
+from headland.runs.stored import StoredRun
+
+ADAPTATIONS = "headland:adaptations"
+ADAPTATION_FORMAT = 1
+
+
+def adaptations_of(run: StoredRun) -> list[dict[str, Any]]:
+    """Each time that the run's model was adapted, the earliest first."""
+    records = json.loads(run.model.card_json)["properties"].get(ADAPTATIONS, [])
+    try:
+        if any(record["format_version"] > ADAPTATION_FORMAT for record in records):
+            raise InputError("The lineage of the run's model needs a newer Headland.")
+        return [
+            {"sha256": record["reference"]["sha256"], "places": shapely.from_wkt(record["places"])}
+            for record in records
+        ]
+    except (LookupError, TypeError, shapely.errors.GEOSException):
+        raise InputError(f"{ADAPTATIONS} is damaged in the card of the run's model.") from None
+
+
+def was_taught(run: StoredRun, located: pd.DataFrame) -> np.ndarray:
+    """Which points share a pixel with a label that taught the run's model, or an ancestor."""
+    places = shapely.get_coordinates([record["places"] for record in adaptations_of(run)] or None)
+    taught = locate(run, pd.DataFrame(places, columns=["lon", "lat"]))
+    known, asked = (
+        pd.MultiIndex.from_frame(at[["zone", "row", "col"]]) for at in (taught, located)
+    )
+    return asked.isin(known) & (located.zone != "").to_numpy()
+
+
+def learned_from_file(run: StoredRun, path: Path) -> bool:
+    digests = {record["sha256"] for record in adaptations_of(run)}
+    return bool(digests) and _sha256(path) in digests
+
+
+def adapted_card(
+    run: StoredRun,
+    name: str,
+    meaning: str,
+    reference: Path,
+    labels: pd.DataFrame,
+    validation: dict[str, Any],
+    parameters_added: int,
+) -> bytes:
+    """The parent's card, with its own facts changed and one more adaptation on record."""
+    adaptations_of(run)  # Refuses a lineage that is damaged.
+    card, parent = json.loads(run.model.card_json), run.model.card
+    properties, season = card["properties"], "/".join(map(str, run.layout.days))
+    places = shapely.multipoints(labels[["lon", "lat"]].to_numpy())
+    record = {
+        "format_version": ADAPTATION_FORMAT,
+        "software": f"headland {__version__}",
+        "parent": {"name": parent.name, "digest": run.model.digest, "meaning": parent.meaning},
+        "map": map_digest(run),
+        "season": season,
+        "bands": list(run.layout.bands),
+        "reference": {"name": reference.name, "sha256": _sha256(reference)},
+        "labels": len(labels),
+        "farmland_labels": int(labels.label.sum()),
+        "cross_validation": validation,
+        "places": shapely.to_wkt(places, rounding_precision=7),
+    }
+    source = f"{len(labels):,} labels from {reference.name}, with imagery of {season}."
+    properties |= {
+        "description": f"{parent.name}, adapted to {source}",
+        "mlm:name": name,
+        "mlm:pretrained": True,
+        "mlm:pretrained_source": parent.name,
+        "headland:meaning": meaning,
+        "headland:training_data": [*properties.get("headland:training_data", []), source],
+        ADAPTATIONS: [*properties.get(ADAPTATIONS, []), record],
+    }
+    # The correction leans on every band that the run had, so none of those stays optional.
+    optional = [band for band in parent.optional_bands if band not in run.layout.bands]
+    properties["headland:optional_bands"] = optional
+    if "headland:features" in properties:
+        properties["headland:features"].append(f"local_score_{len(properties[ADAPTATIONS])}")
+    if "mlm:total_parameters" in properties:
+        properties["mlm:total_parameters"] += parameters_added
+    # The correction was measured only where the labels are.
+    outline = shapely.envelope(places.buffer(0.01))
+    card |= {"id": name, "bbox": outline.bounds, "geometry": shapely.geometry.mapping(outline)}
+    card["links"] = [link for link in card.get("links", []) if "://" in link.get("href", "")]
+    card["assets"] = {
+        role: {key: value for key, value in card["assets"][role].items() if "file:" not in key}
+        | {"href": f"./{role}.onnx"}
+        for role in ("encoder", "head")
+    }
+    content = json.dumps(card, indent=1, ensure_ascii=False).encode() + b"\n"
+    if len(content) > MAX_CARD_BYTES:
+        raise InputError("This model's lineage is too long for a card; adapt an earlier run's.")
+    return content
+
+
+def _sha256(path: Path) -> str:
+    """Of a file or, for a folder of shapefile parts, of the files in it."""
+    digest = hashlib.sha256()
+    for part in sorted(path.iterdir()) if path.is_dir() else [path]:
+        if part.is_file():
+            with part.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()

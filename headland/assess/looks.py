@@ -1,0 +1,107 @@
+"""Reading the labelled pixels through the season, as the run's own model sees them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from headland.assess.ground import holds
+from headland.engine.layout import CHUNK, Rect
+from headland.engine.spacing import spread
+from headland.engine.survey import SURELY_CLEAR, Survey
+from headland.jobs.job import Job
+from headland.jobs.pieces import SceneIndex
+from headland.jobs.plan import Order, network_of, with_fresh_secrets
+from headland.models.series import SeriesModel
+from headland.runs.frozen import decode_survey
+from headland.runs.manifest import get
+from headland.runs.stored import StoredRun
+from headland.runs.zone import Cell, Zone
+from headland.stac.reader import Reader, Request
+
+# Dates read for each label. From 12 to 24 dates, the benchmark's IoU rose by 0.02: worth having
+# where labels share their source blocks, but not where each costs its own.
+_FEWEST_DATES, _MOST_DATES = 12, 24
+_READS_AIMED_AT = 600
+# Labels in one square of this size share a read, and no read touches a source block with none.
+_SQUARE = CHUNK // 2
+
+
+@dataclass(frozen=True)
+class Looks:
+    """Each label's dates: the glance, the run's key dates in their order, then others."""
+
+    features: np.ndarray  # [label, date, feature]
+    clear: np.ndarray  # [label, date]
+    year_share: np.ndarray  # [label, date]: the encoder's `day`, from 0 to 1.
+    bytes_read: int
+
+
+def read_looks(run: StoredRun, model: SeriesModel, pixels: pd.DataFrame) -> Looks:
+    """`pixels` has a zone, row and col for each label."""
+    job, scenes = Job(**run.manifest.job), run.scenes()
+    if run.layout.hrefs_had_secrets:
+        scenes = with_fresh_secrets(scenes, Order(job, run.layout.area, run.layout.days, run.model))
+    index, network = SceneIndex(scenes), network_of(job, scenes)
+    places = len(set(zip(pixels.zone, pixels.row // _SQUARE, pixels.col // _SQUARE, strict=True)))
+    dates = int(np.clip(_READS_AIMED_AT // places, _FEWEST_DATES, _MOST_DATES))
+    features = np.zeros((len(pixels), dates, model.pooled_width // 2), np.float32)
+    clear, bytes_read = np.zeros((len(pixels), dates), bool), 0
+    year_share = np.zeros(clear.shape, np.float32)
+    rows, cols = pixels.row.to_numpy(), pixels.col.to_numpy()
+    for zone, cell, members in _cells(run, pixels):
+        survey = decode_survey(get(run.store, run.manifest.surveys[cell.name].file))
+        squares = [
+            here
+            for square in cell.rect.cut(_SQUARE, cell.anchor)
+            if (here := members[holds(square, rows[members], cols[members])]).size
+        ]
+        asked: list[tuple[int, date, np.ndarray, Rect]] = []
+        for here in squares:
+            top, left = int(rows[here].min()), int(cols[here].min())
+            window = Rect(top, left, int(np.ptp(rows[here])) + 1, int(np.ptp(cols[here])) + 1)
+            days = _days(survey, rows[here], cols[here], dates)
+            asked += [(slot, day, here, window) for slot, day in enumerate(days)]
+        # Date by date, so that few files are open at once, and neighbours share their blocks.
+        asked.sort(key=lambda ask: ask[1])
+        requests = [_request(zone, day, window, rows[at], cols[at]) for _, day, at, window in asked]
+        with Reader(index.piece(zone, cell, cell.rect, zone.area).scenes, network) as reader:
+            for (slot, day, here, window), seen in zip(
+                asked, reader.observe(requests), strict=True
+            ):
+                flat = (rows[here] - window.top) * window.width + cols[here] - window.left
+                visible = seen.scene.reshape(-1)[flat] > 0
+                bytes_read += seen.bytes_read
+                if visible.any():
+                    reflectance = seen.reflectance(flat[visible].astype(np.uint32))
+                    features[here[visible], slot] = model.encode(reflectance, day)
+                    clear[here[visible], slot] = True
+                    year_share[here, slot] = day.timetuple().tm_yday / 365.25
+    return Looks(features, clear, year_share, bytes_read)
+
+
+def _cells(run: StoredRun, pixels: pd.DataFrame) -> Iterator[tuple[Zone, Cell, np.ndarray]]:
+    rows, cols = pixels.row.to_numpy(), pixels.col.to_numpy()
+    for zone in run.layout.zones:
+        in_zone = (pixels.zone == zone.name).to_numpy()
+        for cell in zone.cells():
+            if (members := np.flatnonzero(in_zone & holds(cell.rect, rows, cols))).size:
+                yield zone, cell, members
+
+
+def _days(survey: Survey, rows: np.ndarray, cols: np.ndarray, count: int) -> list[date]:
+    """The survey's stored cloud masks tell which dates are worth reading, at no cost."""
+    at = (rows - survey.rect.top) // survey.step, (cols - survey.rect.left) // survey.step
+    shares = survey.chance[:, at[0], at[1]].mean(axis=1) / SURELY_CLEAR
+    keys = [day for day, _ in survey.keys if shares[day] > 0][:count]
+    shares[keys] = 0
+    others = spread(survey.days, shares, count - len(keys)) if len(keys) < count else []
+    return [survey.days[day] for day in (*keys, *others)]
+
+
+def _request(zone: Zone, day: date, window: Rect, rows: np.ndarray, cols: np.ndarray) -> Request:
+    wanted = np.zeros(window.shape, bool)
+    wanted[rows - window.top, cols - window.left] = True
+    return Request(day, zone.grid[window.slices()], wanted)

@@ -1,0 +1,30 @@
+"""Opening a user's ground truth, whatever its kind."""
+
+from pathlib import Path
+
+from headland.assess.covers import Cover, Polygons, Raster
+from headland.assess.legend import Legend
+from headland.assess.points import Points, layer_points, table_points
+from headland.assess.tables import read_table
+from headland.assess.vectors import Layer
+from headland.errors import InputError
+
+_TABLES = (".csv", ".tsv", ".txt")
+_RASTERS = (".tif", ".tiff", ".jp2", ".img", ".vrt", ".asc")
+
+
+def read_reference(path: Path, legend: Legend) -> Points | Cover:
+    if not path.exists():
+        raise InputError(f"The reference {path} does not exist.")
+    if path.suffix.lower() in _TABLES:
+        return table_points(read_table(path), path, legend)
+    if path.suffix.lower() in _RASTERS:
+        return Raster(path, legend)
+    layer = Layer(path, legend.crs)
+    if layer.dimensions == {2}:
+        return Polygons(layer, legend)
+    if layer.dimensions == {0}:
+        return layer_points(layer, legend)
+    if layer.dimensions:
+        raise InputError(f"{path} must hold only points or only polygons, and no lines.")
+    return table_points(layer.frame, path, legend)

@@ -1,0 +1,80 @@
+"""The regions that hectares are reported by, such as provinces."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from headland.assess.covers import burn
+from headland.assess.ground import Block, blocks_of, holds
+from headland.assess.legend import column_key, is_blank
+from headland.assess.vectors import Layer
+from headland.errors import InputError
+from headland.runs.stored import StoredRun
+
+MAX_REGIONS = 10_000
+OUTSIDE = "(in no region)"
+# Boundaries from different surveys overlap by slivers. More than this is regions within regions.
+_OVERLAP_TOLERATED = 0.02
+
+
+class Regions:
+    """Polygons that share a name are one region. Region 0 is the land that none of them holds."""
+
+    def __init__(self, path: Path, column: str | None = None) -> None:
+        self._layer = layer = Layer(path)
+        if layer.dimensions != {2}:
+            raise InputError(f"The regions in {path} must be polygons.")
+        names = _names(layer, column)
+        codes, distinct = pd.factorize(names)
+        if len(distinct) > MAX_REGIONS:
+            raise InputError(f"{path} has more than the limit of {MAX_REGIONS:,} regions.")
+        self.names: list[str] = [OUTSIDE, *distinct]
+        self._codes = pd.Series(codes + 1, names.index)
+        self._refuse_overlaps(names)
+
+    def on(self, block: Block) -> np.ndarray:
+        """The region of each pixel's centre."""
+        grid = block.grid
+        shapes = self._layer.shapes_in(grid.extent.geom, block.zone.crs)
+        return burn(shapes, self._codes.loc[shapes.index].to_numpy(), grid)
+
+    def of(self, run: StoredRun, located: pd.DataFrame) -> np.ndarray:
+        """The region of each point: that of its pixel, so that points and hectares agree."""
+        codes = np.zeros(len(located), int)
+        rows, cols = located.row.to_numpy(), located.col.to_numpy()
+        for block in blocks_of(run):
+            rect = block.rect
+            here = (located.zone == block.zone.name).to_numpy() & holds(rect, rows, cols)
+            if here.any():
+                codes[here] = self.on(block)[rows[here] - rect.top, cols[here] - rect.left]
+        return codes
+
+    def _refuse_overlaps(self, names: pd.Series) -> None:
+        shapes = shapely.make_valid(self._layer.frame.geometry.loc[names.index].to_numpy())
+        first, second = shapely.STRtree(shapes).query(shapes, "intersects")
+        distinct = (first < second) & (names.to_numpy()[first] != names.to_numpy()[second])
+        for a, b in zip(first[distinct], second[distinct], strict=True):
+            shared = shapes[a].intersection(shapes[b]).area
+            if shared > _OVERLAP_TOLERATED * min(shapes[a].area, shapes[b].area):
+                raise InputError(
+                    f"The regions {names.iloc[a]!r} and {names.iloc[b]!r} in {self._layer.path} "
+                    "overlap; keep one level of regions in the file."
+                )
+
+
+def _names(layer: Layer, column: str | None) -> pd.Series:
+    frame = layer.frame
+    keys = {column_key(name): name for name in layer.columns}
+    if column and column_key(column) not in keys:
+        raise InputError(
+            f"{layer.path} has no column {column!r}; it has {', '.join(layer.columns)}."
+        )
+    texts = [name for name in layer.columns if pd.api.types.is_string_dtype(frame[name])]
+    choices = [keys[key] for key in (column_key(column or "name"), "region") if key in keys]
+    choices += [name for name in texts if frame[name].is_unique]
+    numbered = "feature " + frame.index.to_series().astype(str)
+    if not choices:
+        return numbered
+    return frame[choices[0]].astype(str).mask(frame[choices[0]].map(is_blank), numbered)

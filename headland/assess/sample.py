@@ -1,0 +1,130 @@
+"""Drawing a seeded, stratified random sample of a map's pixels."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from headland.assess.design import SAMPLE_FORMAT, Design
+from headland.assess.ground import blocks_of, map_digest, open_finished
+from headland.assess.regions import Regions
+from headland.assess.sample_files import check_free, sample_paths, write_sample
+from headland.assess.strata import (
+    CLASSES,
+    Census,
+    allocate,
+    expected_precision,
+    points_for,
+    strata_on,
+    take_census,
+)
+from headland.errors import InputError
+from headland.runs.stored import StoredRun
+
+MAX_POINTS = 100_000
+_USUAL_SIZE, _USUAL_REGION_SIZE = 300, 100
+
+
+def sample(
+    location: str | os.PathLike[str],
+    out: Path | None = None,
+    size: int | None = None,
+    precision: float | None = None,
+    regions: Regions | None = None,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Write a sample to label, and return its design. `size` and `precision` hold for a region."""
+    if size and precision:
+        raise InputError("Give either --size or --precision: each sets the other.")
+    run = open_finished(location)
+    paths = sample_paths(run, out)
+    check_free(paths)
+    census = take_census(run, regions)
+    sizes = np.array(
+        [
+            points_for(hectares, precision)
+            if precision
+            else size or (_USUAL_REGION_SIZE if regions else _USUAL_SIZE)
+            for hectares in census.hectares
+        ]
+    )
+    if regions:  # Land in no region matters only to the total, so it gets its share by area.
+        within = sizes[1:][census.pixels[1:].any(axis=1)]
+        share = census.hectares[0].sum() / census.hectares[1:].sum()
+        sizes[0] = min(within.sum() * share, within.max())
+    if (wanted := np.minimum(sizes, census.pixels.sum(axis=1)).sum()) > MAX_POINTS:
+        raise InputError(f"That takes {wanted:,} points, over the limit of {MAX_POINTS:,}.")
+    counts = np.array(list(map(allocate, census.hectares, census.pixels, sizes)))
+
+    # Seeded by the map too: a second map's sample must not fall on the points that taught it.
+    digest = map_digest(run)
+    random = np.random.default_rng([seed, int(digest, 16)])
+    drawn = _draw(run, regions, census, counts.reshape(-1), random)
+    used = np.flatnonzero(counts)
+    # Shuffled names and rows keep the map's verdict from the labeller, and make any first rows
+    # a random sample too.
+    names = {index: f"S{n}" for n, index in enumerate(random.permutation(used), 1)}
+    drawn = drawn.iloc[random.permutation(len(drawn))]
+    area, square_metres = run.manifest.fingerprint["area"], round(census.hectares.sum() * 1e4)
+    design = Design(seed, digest, area, len(drawn), square_metres)
+    stratum_ha = census.hectares.reshape(-1)[drawn.stratum]
+    chance = np.minimum(counts.reshape(-1)[drawn.stratum] * drawn.hectares / stratum_ha, 1)
+    rows = drawn[["lon", "lat"]].assign(
+        point=[f"P{n:0{len(str(len(drawn)))}}" for n in range(1, len(drawn) + 1)],
+        stratum=drawn.stratum.map(names),
+        stratum_ha=stratum_ha,
+        inclusion_probability=chance,
+        design=str(design),
+    )
+    key = {
+        "format_version": SAMPLE_FORMAT,
+        "design": str(design),
+        "seed": seed,
+        "points": len(rows),
+        "season": [day.isoformat() for day in run.layout.days],
+        "farmland_means": run.model.card.meaning,
+        "pixel_ha": float(drawn.hectares.mean()),
+        "expected_precision": expected_precision(census.hectares, counts),
+        "strata": [
+            {
+                "stratum": name,
+                "region": regions and regions.names[index // len(CLASSES)],
+                "map_class": CLASSES[index % len(CLASSES)],
+                "hectares": float(census.hectares.flat[index]),
+                "pixels": int(census.pixels.flat[index]),
+                "points": int(counts.flat[index]),
+                "inclusion_probability": float(counts.flat[index] / census.pixels.flat[index]),
+            }
+            for index, name in names.items()
+        ],
+    }
+    return key | {"files": [str(path) for path in write_sample(rows, key, paths)]}
+
+
+def _draw(
+    run: StoredRun,
+    regions: Regions | None,
+    census: Census,
+    counts: np.ndarray,
+    random: np.random.Generator,
+) -> pd.DataFrame:
+    """Pixels without replacement, each with a chance in proportion to its true area.
+
+    Every pixel draws a waiting time, and each stratum keeps its earliest (Efraimidis and Spirakis).
+    """
+    pixels, hectares = np.maximum(census.pixels.reshape(-1), 1), census.hectares.reshape(-1)
+    # By this time ample pixels have arrived, so the later ones need not be held.
+    share = (3 * counts + 60) / pixels
+    with np.errstate(divide="ignore"):
+        deadline = -np.log1p(-np.minimum(share, 1)) * pixels / hectares
+    early = []
+    for block in blocks_of(run):
+        strata, areas = strata_on(block, regions), block.hectares[block.inside]
+        waits = random.standard_exponential(strata.size) / areas
+        kept = np.flatnonzero(waits < deadline[strata])
+        places = block.places(np.flatnonzero(block.inside)[kept])
+        early.append(places.assign(stratum=strata[kept], hectares=areas[kept], wait=waits[kept]))
+    arrived = pd.concat(early, ignore_index=True).sort_values("wait")
+    return arrived[arrived.groupby("stratum").cumcount() < counts[arrived.stratum]]

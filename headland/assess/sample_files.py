@@ -1,0 +1,87 @@
+"""A sample on disk: files to label, and a key to the strata for whoever does not label."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import geopandas
+import numpy as np
+import pandas as pd
+
+from headland.assess.legend import column_key, is_blank
+from headland.assess.tables import read_table
+from headland.assess.vectors import Layer
+from headland.errors import InputError
+from headland.runs.stored import StoredRun
+from headland.stac.lonlat import LONLAT
+
+_TO_FILL = ["farmland", "note"]
+_COLUMNS = [
+    "point",
+    "lon",
+    "lat",
+    *_TO_FILL,
+    "stratum",
+    "stratum_ha",
+    "inclusion_probability",
+    "design",
+]
+_SUFFIXES = (".csv", ".gpkg", ".geojson")
+
+
+def sample_paths(run: StoredRun, out: Path | None) -> list[Path]:
+    if out is None:
+        location = run.store.location
+        folder = Path() if "://" in location else Path(location).expanduser()
+        return [folder / "sample.csv", folder / "sample.gpkg"]
+    if out.suffix.lower() not in _SUFFIXES or out.is_dir():
+        raise InputError(f"--out must be a file whose name ends in {', '.join(_SUFFIXES)}.")
+    return [out]
+
+
+def check_free(paths: list[Path]) -> None:
+    """Only a sample that no one has written in may be replaced."""
+    # Files that differ only in their suffix share one key.
+    twins = [paths[0].with_suffix(suffix) for suffix in _SUFFIXES]
+    for path in dict.fromkeys([*paths, *twins]):
+        if path.exists() and not _is_untouched(path):
+            raise InputError(f"{path} holds labels or other work; choose another name with --out.")
+
+
+def write_sample(rows: pd.DataFrame, key: dict[str, Any], paths: list[Path]) -> list[Path]:
+    """Every cell is Headland's own text or a number, so a spreadsheet finds no formula to run."""
+    table = rows.round({"lon": 7, "lat": 7}).assign(farmland=pd.NA, note=pd.NA)[_COLUMNS]
+    table = table.astype({"farmland": "Int32", "note": "string"}).reset_index(drop=True)
+    folder, key_path = paths[0].parent, paths[0].with_suffix(".design.json")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        for path in paths:
+            built = Path(scratch, path.name)
+            if path.suffix.lower() == ".csv":
+                table.to_csv(built, index=False, float_format=_decimal, lineterminator="\n")
+            else:
+                places = geopandas.points_from_xy(table.lon, table.lat, crs=LONLAT)
+                geopandas.GeoDataFrame(table, geometry=places).to_file(built, layer="sample")
+        Path(scratch, key_path.name).write_text(json.dumps(key, indent=2) + "\n")
+        check_free(paths)  # Drawing from a large map takes long enough for someone to start.
+        for path in (*paths, key_path):
+            Path(scratch, path.name).replace(path)
+    return [*paths, key_path]
+
+
+def _decimal(value: float) -> str:
+    return np.format_float_positional(value, 11, fractional=False, trim="0")
+
+
+def _is_untouched(path: Path) -> bool:
+    if path.with_name(f"{path.name}-wal").exists():  # It is open in QGIS, with edits unmerged.
+        return False
+    try:
+        table = read_table(path) if path.suffix.lower() == ".csv" else Layer(path).frame
+    except InputError:
+        return False
+    table = table.drop(columns="geometry", errors="ignore").rename(columns=column_key)
+    if list(table.columns) != _COLUMNS or table.design.map(is_blank).any():
+        return False
+    return bool((table[_TO_FILL].isna() | (table[_TO_FILL] == "")).all(axis=None))

@@ -1,0 +1,59 @@
+"""Trying a correction on other places than those it learned from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize_scalar
+from sklearn.cluster import KMeans
+
+from headland.assess.correction import Regression, Views
+from headland.assess.scores import scores, tabulate
+from headland.engine.records import as_percent
+
+FOLDS, _CLUSTERS = 5, 10
+_MOST_TEMPERED = 0.25
+
+
+@dataclass(frozen=True)
+class Validation:
+    before: dict[str, Any]
+    after: dict[str, Any]
+    temper: float  # What the log-odds must be scaled by to be no surer than they are right.
+
+
+def cross_validate(
+    regression: Regression, views: Views, as_mapped: Views, labels: pd.DataFrame
+) -> Validation:
+    """`views` are those of the fit. `as_mapped` shows each label once, as the run saw it."""
+    farmland, weights = labels.label.to_numpy(), labels.weight.to_numpy()
+    folds = _folds(labels)
+    held_out, held_out_views = np.zeros(len(labels)), np.zeros(len(views.label))
+    for fold in np.unique(folds):
+        left_out = folds == fold
+        correction = regression.fit(weights * ~left_out)
+        held_out[left_out] = as_mapped.corrected(correction)[left_out]
+        rows = left_out[views.label]
+        held_out_views[rows] = views.corrected(correction)[rows]
+
+    def surprise(temper: float) -> float:
+        against = temper * held_out_views * np.where(farmland[views.label], -1, 1)
+        return float(weights[views.label] @ np.logaddexp(0, against))
+
+    temper = float(minimize_scalar(surprise, bounds=(_MOST_TEMPERED, 1)).x)
+    before, after = (
+        scores(tabulate(farmland, as_percent(log_odds, as_mapped.looks), weights))
+        for log_odds in (as_mapped.logit, temper * held_out)
+    )
+    return Validation(before, after, temper)
+
+
+def _folds(labels: pd.DataFrame) -> np.ndarray:
+    """Neighbours look alike, so whole clusters of labels are left out together."""
+    lon, lat = np.radians(labels[["lon", "lat"]].to_numpy()).T
+    on_globe = np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+    clusters = KMeans(_CLUSTERS, n_init=1, random_state=0).fit_predict(on_globe)
+    # Dealt out from the richest in farmland down, so that no fold takes all of it.
+    order = np.argsort(-np.bincount(clusters, labels.label, _CLUSTERS), kind="stable")
+    return np.argsort(order)[clusters] % FOLDS
