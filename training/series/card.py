@@ -30,12 +30,12 @@ KNOWN_FAILURES = [
     "Rangeland and wasteland that turn green in the rains and then dry out fully can pass for "
     "crops, and so can meadows browned by drought or resown.",
     "Sparse rain-fed crops and small mixed plots that never close a canopy are often missed.",
-    "Fields that never look bare are often missed: no-till double crops in composites, sugar "
-    "cane, and crops whose bare weeks fall between the looks.",
+    "Fields that never look bare are often missed: no-till double crops in composites, and "
+    "crops whose bare weeks fall between the looks.",
     "One look seldom tells a crop from a meadow or a desert, so it maps little as farmland.",
     "Over dozens of scenes, missed clouds and misregistration add false farmland in towns and "
     "meadows.",
-    "Vineyards and young orchards with tilled alleys can pass for crops.",
+    "Some orchards and vineyards pass for crops.",
     "No labelled series comes from Asia, South America or Oceania; paddy, ponds and tropical "
     "double crops are known from composed series only.",
 ]
@@ -44,6 +44,7 @@ TASKS = ["semantic-segmentation"]
 
 def card(network: Network, familiar: dict[str, Any], settings: dict[str, int]) -> dict[str, Any]:
     learned = [f"learned_{number}" for number in range(FEATURES - len(PLAIN))]
+    bands = [{"name": band, "eo:common_name": band} for band in BANDS]
     return {
         "type": "Feature",
         "stac_version": "1.1.0",
@@ -64,7 +65,7 @@ def card(network: Network, familiar: dict[str, Any], settings: dict[str, int]) -
             "datetime": None,
             "start_datetime": "2013-06-01T00:00:00Z",
             "end_datetime": "2024-01-26T00:00:00Z",
-            "bands": [{"name": band, "eo:common_name": band} for band in BANDS],
+            "bands": bands,
             "mlm:name": "headland-default",
             "mlm:architecture": "Deep Sets",
             "mlm:tasks": TASKS,
@@ -100,15 +101,17 @@ def card(network: Network, familiar: dict[str, Any], settings: dict[str, int]) -
             "headland:familiar_spectra": familiar,
         },
         "links": [],
-        "assets": {
-            name: {
-                "href": f"./{name}.onnx",
-                "type": "application/octet-stream; framework=onnx",
-                "roles": ["mlm:model"],
-                "mlm:artifact_type": "onnx",
-            }
-            for name in ("encoder", "head")
-        },
+        # STAC allows bands on an item only if an asset has them too.
+        "assets": {"encoder": _asset("encoder") | {"bands": bands}, "head": _asset("head")},
+    }
+
+
+def _asset(name: str) -> dict[str, Any]:
+    return {
+        "href": f"./{name}.onnx",
+        "type": "application/octet-stream; framework=onnx",
+        "roles": ["mlm:model"],
+        "mlm:artifact_type": "onnx",
     }
 
 

@@ -72,9 +72,9 @@ class Composer:
             straw = spell(start + length - 0.12, self.between(0.14, 0.35), 0.05, 0.1)
             year = mix(year, self.surface("stubble"), straw * self.between(0.3, 1))
             if flooded:
-                early = self.between(0.03, 0.2)
+                early = self.between(0.05, 0.6 / harvests - 0.1)  # some lie flooded all winter
                 flood = spell(start - early, early + 0.6 * length, 0.02, 0.05)
-                year = mix(year, self.water(), flood * self.between(0.5, 1))
+                year = mix(year, self.water(), flood * self.between(0.55, 1.2).clip(0, 1))
             cover = spell(start, length, self.between(0.08, 0.2), self.between(0.04, 0.13))
             vigour = 1 - 0.5 * self.between(0, 1) ** 2
             year = grow(year, self.surface("crop"), cover * vigour)

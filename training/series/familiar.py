@@ -9,14 +9,15 @@ from training.series.augment import pick_looks
 from training.series.tables import BANDS, Years
 
 CENTRES = 64
-# Tight enough to notice an offset of 0.1, loose enough to pass deserts and silty water.
+# At 0.05 a quarter of the tables' bright desert is unfamiliar; at 0.07 an added offset of 0.1
+# often goes unnoticed.
 RADIUS = 0.06
 CELL = 0.02
 
 
 def familiar_spectra(years: Years, rng: np.random.Generator) -> dict[str, Any]:
     """Centres of unspoiled looks, in the four bands that every catalog has."""
-    spectra = pick_looks(years.spectra, 1, rng)[:, 0, :4].astype(np.float64)
+    spectra: np.ndarray = pick_looks(years.spectra, 1, rng)[:, 0, :4].astype(np.float64)
     cells, counts = np.unique((spectra / CELL).round(), axis=0, return_counts=True)
     # Damped counts give rare land its share of the centres; strays get none.
     common = counts >= 4

@@ -34,6 +34,7 @@ Group = tuple[Tensor, Tensor, Tensor]  # looks, bands present, farmland
 
 
 def mixture(looks: pd.DataFrame, rng: np.random.Generator) -> Years:
+    """All the years to train on, drawn from the tables and composed."""
     composed = round(YEARS * (1 - sum(SHARES.values())))
     parts = [composed_years(Surfaces(looks, rng), composed, rng)]
     for table, share in SHARES.items():
@@ -91,6 +92,7 @@ def groups(
 
 
 def fit(years: Years, steps: int, rng: np.random.Generator) -> Network:
+    """Train, and return the mean of the late weights, which is steadier than the last."""
     torch.manual_seed(int(rng.integers(2**31)))
     network = Network()
     average = AveragedModel(network)
