@@ -77,6 +77,8 @@ def once_each(points: Points, rows: pd.DataFrame) -> pd.DataFrame:
 def stated_strata(points: Points, usable: pd.DataFrame, run: StoredRun) -> Strata:
     """The strata that the file states, for the `usable` ones of its points."""
     drawn, design = points.rows[~by_hand(points)], design_of(points)
+    if (drawn.stratum == "").all() or drawn.stratum_ha.isna().all():
+        raise InputError(f"{points.path} needs its columns stratum and stratum_ha; restore them.")
     sizes = drawn.groupby("stratum").stratum_ha.median()
     for name, rows in drawn.groupby("stratum"):
         if (odd := ~np.isclose(rows.stratum_ha, sizes[name], _ROUNDING) | (sizes[name] <= 0)).any():

@@ -93,7 +93,7 @@ def adapted_card(
     if "mlm:total_parameters" in properties:
         properties["mlm:total_parameters"] += parameters_added
     # The correction was measured only where the labels are.
-    outline = shapely.envelope(places.buffer(0.01))
+    outline = places.envelope.buffer(0.01).envelope
     card |= {"id": name, "bbox": outline.bounds, "geometry": shapely.geometry.mapping(outline)}
     card["links"] = [link for link in card.get("links", []) if "://" in link.get("href", "")]
     card["assets"] = {

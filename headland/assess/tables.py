@@ -22,6 +22,8 @@ _ANY_UNIT = ({"x", "easting", "xcoord"}, {"y", "northing", "ycoord"})
 # Thousands are told from decimals only where a second mark settles which is which.
 _GROUPED = re.compile(r"[-+]?\d{1,3}([.,])\d{3}(?:(?:\1\d{3})+|(?:\1\d{3})*(?!\1)[.,]\d+)")
 _SWALLOWED_ROW = re.compile(r"\n.*\d[.,]\d+[,;\t|]\s*-?\d+[.,]\d")
+# Degrees and minutes, or two numbers in one cell. A space before three digits only groups them.
+_IN_PARTS = re.compile(r"°\s*\d|\d\s+\d{1,2}(?!\d)")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?")
 
 
@@ -82,8 +84,8 @@ def numbers(cells: pd.Series, origin: str, compass: str = "") -> np.ndarray:
 
 def _number(cell: str, compass: str) -> float | None:
     text = re.sub(r"[\s'\u2019°]", "", cell.casefold()).replace("\u2212", "-")
-    if re.search(r"°\s*\d", cell) or (compass and re.search(r"[.,]\d+\s+\d", cell)):
-        return None  # Minutes and seconds, or two numbers.
+    if _IN_PARTS.search(cell):
+        return None
     if compass and (found := re.fullmatch(f"([{compass}]?)([\\d.,]+)([{compass}]?)", text)):
         text = ("-" if compass[1] in found[1] + found[3] else "") + found[2]
     if grouped := _GROUPED.fullmatch(text):

@@ -43,7 +43,9 @@ def weigh(run: StoredRun, points: Points, census: Census) -> Weighed:
             rows, outside = labelled, []
     on_map, rows = len(rows), once_each(points, rows)
     taught = was_taught(run, rows)
-    if taught.any() and (~taught).sum() < _FEWEST_LABELS:
+    spare = pd.Series(~taught).groupby(rows.stratum.to_numpy()).agg(["sum", "all"])
+    used_up = ((spare["sum"] < FEWEST_IN_STRATUM) & ~spare["all"]).any()
+    if used_up or (taught.any() and (~taught).sum() < _FEWEST_LABELS):
         raise InputError(
             f"This run's model learned from the labels in {points.path}, so they cannot test it; "
             "use them with the run that they were drawn from, or draw a new `headland sample`."
