@@ -17,7 +17,7 @@ _SAMPLE = 2048
 # A key date is worth at least this share of the doubt: previews blur what it would tell apart.
 _LEAST_WORTH = 0.1
 # Margins that an audit tries in turn. At the last, no pixel settles before the budget is spent.
-MARGINS = (SETTLED_AT, 5.0, np.inf)
+MARGINS = (SETTLED_AT, 4.0, np.inf)
 # An answer from all previews overturns a verdict only if it is at least this firm itself.
 _FIRM = 0.85
 
@@ -30,7 +30,7 @@ class Rehearsal:
         *_, self._answer = self._replay(previews)
 
     def rank(self, glance: int, count: int) -> list[tuple[int, float]]:
-        """The glance, then the dates that in turn come closest to the answer, with their worth."""
+        """The glance, then the dates that in turn leave fewest expected errors, and their worth."""
         places = np.flatnonzero(self._answer)
         if places.size > _SAMPLE:
             places = np.sort(np.random.default_rng(0).choice(places, _SAMPLE, replace=False))
@@ -44,7 +44,10 @@ class Rehearsal:
             clear, features = looks[day]
             if clear.size:
                 new_log_odds[clear] = self._model.decide(pool(new_state, clear, features))
-            error = float(np.sum((_probability(new_log_odds) - target) ** 2))
+            # Rewards being sure and right. Squared error, which only rewards being near the
+            # answer, scored about 0.05 IoU lower on the development sets.
+            chance = _probability(new_log_odds)
+            error = float(np.sum(chance * (1 - target) + (1 - chance) * target))
             return error, day, new_state, new_log_odds
 
         ranking: list[tuple[int, float]] = []

@@ -24,8 +24,6 @@ SURELY_CLEAR = 255
 _BESIDE_CLEAR = 16
 _COARSEST_STEP = 16  # The last overview of a Sentinel-2 COG.
 _FEWEST_PLACES = 256
-# Previews may cost this share of a tile's whole budget of dates.
-_PREVIEW_ALLOWANCE = 0.5
 _MOST_PREVIEWS = 24
 # An audit widens a tile's margin while more than this share of its places is overturned.
 _TOLERATED = 0.02
@@ -110,9 +108,9 @@ def _worth_previewing(
     """The dates to preview, or none where too few can be had for what the files would charge."""
     glance = survey.keys[0][0]
     full, preview = (reader.cost(survey.days[glance], on) for on in (grid, coarse))
-    affordable = int(_PREVIEW_ALLOWANCE * max_dates * full / max(preview, 1))
+    affordable = max_dates * full // max(preview, 1)  # Previews may cost as much as the looks.
     mostly_clear = np.where(shares >= shares.max() / 2, shares, 0)
-    if affordable < min(int(np.count_nonzero(mostly_clear)), 2 * max_dates) or preview > full / 4:
+    if affordable < min(int(np.count_nonzero(mostly_clear)), 2 * max_dates) or preview > full / 2:
         return []
     count = min(affordable, max(_MOST_PREVIEWS, 2 * max_dates))
     return sorted({glance, *spread(survey.days, mostly_clear, count)})

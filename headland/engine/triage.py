@@ -9,8 +9,9 @@ from headland.engine.records import Region
 from headland.kernels.ambiguity import Cause, name_causes, weigh_doubts
 from headland.kernels.regions import find_regions
 
-# Log-odds beyond which a pixel is settled: a probability of 0.96, or 0.04.
-SETTLED_AT = 3.2
+# Log-odds beyond which a pixel is settled: a probability of 0.9, or 0.1. On the development
+# sets, 3.2 took a fifth more looks for no more IoU, and 1.7 lost 0.02.
+SETTLED_AT = 2.2
 # Smaller patches are field edges, tracks and single trees, which no other date unmixes.
 SMALLEST_REGION = 9
 _SPECK_WEIGHT = 0.25
