@@ -96,7 +96,7 @@ def place_and_time(job: Job) -> tuple[shapely.Geometry, tuple[date, date]]:
 
 def network_of(job: Job, scenes: list[Scene] | None = None) -> Network:
     """The job's patience, with the limit of the scenes' provider unless the job sets its own."""
-    limits = {connection_limit(scene.assets[0].href) for scene in scenes or ()}
+    limits = {connection_limit(scene.lead_band.href) for scene in scenes or ()}
     limit = job.connections or min(filter(None, limits), default=None)
     return Network(job.timeout, job.retries, limit)
 
@@ -104,7 +104,7 @@ def network_of(job: Job, scenes: list[Scene] | None = None) -> Network:
 def make_plan(job: Job, search: Search) -> Plan:
     scenes, warnings = find_scenes(search, network_of(job))
     for scene in scenes:
-        gdal_credentials(scene.assets[0].href)  # Names a missing key before any work is done.
+        gdal_credentials(scene.lead_band.href)  # Names a missing key before any work is done.
     choice = GridChoice(job.crs, job.resolution, network_of(job, scenes))
     zones, zoned = choose_zones(search.area, scenes, choice)
     hrefs = (asset.href for scene in scenes for asset in scene.assets)

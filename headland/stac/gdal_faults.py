@@ -23,7 +23,8 @@ _thread = threading.local()
 @contextmanager
 def raising_faults() -> Iterator[None]:
     """Raise OSError for what GDAL passed over in this thread. Use it within a `rasterio.Env`."""
-    _thread.faults = faults = []
+    faults: list[str] = []
+    _thread.faults = faults
     try:
         yield
     finally:

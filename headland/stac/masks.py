@@ -15,6 +15,7 @@ MASK_KEYS: dict[str, MaskKind] = {
     "scl_60m": "scl",
     "scl-jp2": "scl",
     "qa_pixel": "qa_pixel",
+    "qa_pixel.tif": "qa_pixel",
     "fmask": "fmask",
 }
 

@@ -1,15 +1,18 @@
 """A scene: all that is needed to read one STAC item, and nothing else of it."""
 
+import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import lru_cache
 from typing import Annotated, Literal
 
 import shapely
 from pydantic import PlainSerializer, PlainValidator
 
 MaskKind = Literal["scl", "qa_pixel", "fmask"]
+Scaling = tuple[float | None, float | None, float | None]  # Scale, offset and nodata.
 
 # A shapely geometry, stored as hexadecimal WKB.
 Shape = Annotated[
@@ -30,6 +33,39 @@ class Asset:
     nodata: float | None = None
 
 
+class PackedBands(Mapping[str, Asset]):
+    """A scene's bands in little memory, since a continent has a million of them.
+
+    It keeps the start that their hrefs have in common. The rest is mostly alike in every scene.
+    """
+
+    __slots__ = ("_rests", "_start")
+
+    def __init__(self, bands: Mapping[str, tuple[str, int, Scaling]]) -> None:
+        """`bands` gives each one's href, index and scaling."""
+        self._start = os.path.commonprefix([band[0] for band in bands.values()])  # noqa: RUF071
+        cut = len(self._start)
+        self._rests = _shared(*[(name, b[0][cut:], b[1], b[2]) for name, b in bands.items()])
+
+    def __getitem__(self, name: str) -> Asset:
+        rest, index, scaling = self._rests[name]
+        return Asset(self._start + rest, index, *scaling)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._rests
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rests)
+
+    def __len__(self) -> int:
+        return len(self._rests)
+
+
+@lru_cache(maxsize=256)
+def _shared(*bands: tuple[str, str, int, Scaling]) -> dict[str, tuple[str, int, Scaling]]:
+    return {band[0]: band[1:] for band in bands}
+
+
 @dataclass(frozen=True, slots=True)
 class StatedGrid:
     """The red band's grid, as the item states it. Reads trust the file instead."""
@@ -46,7 +82,7 @@ class Scene:
     profile: str
     day: date  # The solar day: scenes that share it are one overpass.
     footprint: Shape
-    bands: dict[str, Asset]
+    bands: Mapping[str, Asset]
     mask: Asset | None = None
     mask_kind: MaskKind | None = None
     grid: StatedGrid | None = None

@@ -1,7 +1,6 @@
 """Finding the scenes of an area and a season. Servers' filters are checked again here."""
 
 import gc
-import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import islice
 
 import shapely
 from shapely.errors import ShapelyError
@@ -16,12 +16,14 @@ from shapely.errors import ShapelyError
 from headland.errors import InputError
 from headland.stac.catalogs import Found, listings
 from headland.stac.documents import Documents
-from headland.stac.items import footprint, solar_day, to_scene
+from headland.stac.footprints import footprint, plain_footprints
+from headland.stac.items import solar_day, to_scene
 from headland.stac.lonlat import centre_of
 from headland.stac.network import Network
 from headland.stac.scene import Scene, newest_revisions
 
 _SEARCHES_AT_ONCE = 4
+_BATCH = 50
 # What JSON of the wrong shape raises when it is taken for STAC.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, ShapelyError)
 # Optional bands are used if at least this share of scenes has them; the rest are left out.
@@ -40,7 +42,7 @@ class Search:
 
 def find_scenes(search: Search, network: Network) -> tuple[list[Scene], list[str]]:
     """The scenes, by day, all with the same bands; and warnings about those that were left out."""
-    seen: set[tuple[str, str]] = set()
+    seen: set[str] = set()
     ended = threading.Event()
     try:
         streams = listings(
@@ -75,31 +77,36 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _sift(
-    stream: Iterator[Found], search: Search, seen: set[tuple[str, str]], ended: threading.Event
+    stream: Iterator[Found], search: Search, seen: set[str], ended: threading.Event
 ) -> tuple[list[Scene], Counter[str]]:
     """The scenes that fit the search, and how many items were passed over for each reason."""
     area = shapely.from_wkb(search.area.wkb)  # A prepared shape is not safe to share.
     shapely.prepare(area)
     longitude, _ = centre_of(area)
     scenes, passed = [], Counter[str]()
-    for item, base in stream:
-        if ended.is_set():
-            break
-        try:
-            if (key := (sys.intern(str(item.get("collection"))), str(item["id"]))) in seen:
-                continue
-            if search.collections and item.get("collection") not in search.collections:
-                passed["collection"] += 1
-            elif not area.intersects(outline := footprint(item)):
-                passed["place"] += 1
-            elif not search.days[0] <= (day := solar_day(item, longitude)) <= search.days[1]:
-                passed[day.isoformat()] += 1
-            else:
-                scenes.append(to_scene(item, base, search.bands, day, outline))
-                seen.add(key)
-        except _MALFORMED as error:
-            name = item.get("id", "with no id") if isinstance(item, dict) else "with no id"
-            raise InputError(f"The item {name} in {base} is not valid: {_why(error)}.") from None
+    while not ended.is_set() and (batch := list(islice(stream, _BATCH))):
+        outlines = plain_footprints([item for item, _ in batch])
+        meetings = shapely.intersects(area, outlines)
+        for (item, base), outline, meets in zip(batch, outlines, meetings, strict=True):
+            try:
+                if (key := f"{item.get('collection')} {item['id']}") in seen:
+                    continue
+                if search.collections and item.get("collection") not in search.collections:
+                    passed["collection"] += 1
+                    continue
+                if outline is None:
+                    outline = footprint(item)
+                    meets = area.intersects(outline)
+                if not meets:
+                    passed["place"] += 1
+                elif not search.days[0] <= (day := solar_day(item, longitude)) <= search.days[1]:
+                    passed[day.isoformat()] += 1
+                else:
+                    scenes.append(to_scene(item, base, search.bands, day, outline))
+                    seen.add(key)
+            except _MALFORMED as error:
+                name, why = item.get("id", "with no id"), _why(error)
+                raise InputError(f"The item {name} in {base} is not valid: {why}.") from None
     return scenes, passed
 
 
@@ -122,7 +129,7 @@ def _explain_absence(search: Search, passed: Counter[str]) -> str:
 
 def _with_common_bands(scenes: list[Scene], search: Search) -> tuple[list[Scene], list[str]]:
     required = {band for band in search.bands if band not in search.optional_bands}
-    usable = [scene for scene in scenes if required <= scene.bands.keys()]
+    usable = [scene for scene in scenes if required.issubset(scene.bands)]
     if not usable:
         nearest = max(scenes, key=lambda scene: len(required & scene.bands.keys()))
         missing = ", ".join(sorted(required - nearest.bands.keys()))

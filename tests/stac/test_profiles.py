@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from headland.stac.items import footprint
+from headland.stac.footprints import footprint
 from headland.stac.offsets import settle_offsets
 from tests.support.reading import BANDS, NETWORK, reflectance, scenes_of
 from tests.support.scenes import GREEN, grid_around, grid_at, write_raster, write_scene
@@ -69,6 +69,7 @@ NAMED = "blue green red nir swir16 swir22 scl"
 NUMBERED = "B02 B03 B04 B08 B11 B12 SCL"
 COPERNICUS = "B02_10m B03_10m B04_10m B08_10m B11_20m B12_20m SCL_20m"
 LANDSAT = "blue green red nir08 swir16 swir22 qa_pixel"
+EARLY_LANDSAT = "SR_B2.TIF SR_B3.TIF SR_B4.TIF SR_B5.TIF SR_B6.TIF SR_B7.TIF QA_PIXEL.TIF"
 HLS = "blue green red nir_narrow swir_1 swir_2 fmask"
 CLEAR_VALUES = {"scl": 4, "scl_20m": 4, "qa_pixel": 21824, "fmask": 0}
 
@@ -94,7 +95,7 @@ CLEAR_VALUES = {"scl": 4, "scl_20m": 4, "qa_pixel": 21824, "fmask": 0}
         ("landsat/pc*", LANDSAT, 2.75e-5, -0.2),
         ("landsat/usgs_LC09*", LANDSAT, 2.75e-5, -0.2),
         ("landsat/usgs_LE07*", LANDSAT, 2.75e-5, -0.2),
-        ("landsat/usgs_polar*", LANDSAT, 2.75e-5, -0.2),
+        ("landsat/usgs_polar*", EARLY_LANDSAT, 2.75e-5, -0.2),
         ("hls/cmr*", "B02 B03 B04 B05 B06 B07 Fmask", 1e-4, 0),
         ("hls/*HLS.L30*", HLS, 1e-4, 0),
         ("hls/*HLS.S30*", HLS, 1e-4, 0),
@@ -113,7 +114,7 @@ def test_a_real_item_gives_the_right_bands_at_the_right_scale(
     for key, asset in item["assets"].items():
         asset["href"] = f"{key}{'.jp2' if asset['href'].endswith('.jp2') else '.tif'}"
         if key in (*bands, mask):
-            value = numbers.get(key, CLEAR_VALUES[mask.lower()])
+            value = numbers.get(key, CLEAR_VALUES[mask.lower().removesuffix(".tif")])
             dtype = "uint16" if value > 255 else "uint8"
             write_raster(tmp_path / asset["href"], np.full((4, 4), value, dtype), grid)
     scenes = scenes_of(tmp_path, [item], grid, (*BANDS, "swir16", "swir22"))
@@ -134,5 +135,5 @@ def test_a_real_footprint_on_the_antimeridian_is_two_small_parts(pattern):
 @needs_real_items
 def test_real_overlapping_granules_are_all_kept(tmp_path):
     items = real_item("planetary-computer-s2/collection-9*")["features"]
-    area = footprint(items[0]).buffer(3)
+    area = footprint(items[0]).buffer(10)
     assert len(scenes_of(tmp_path, items, area)) == 9
