@@ -1,5 +1,7 @@
 import os
+import uuid
 
+import boto3
 import pytest
 
 # No test may find real credentials, or go looking for them.
@@ -17,9 +19,11 @@ os.environ.update(
 )
 pytest.register_assert_rewrite("tests.support")
 
+import headland  # noqa: E402
 from tests.support.model import write_model  # noqa: E402
 from tests.support.scenes import Site, grid_at, write_site  # noqa: E402
 from tests.support.server import faulty_server  # noqa: E402
+from tests.support.services import free_port, listening  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -52,3 +56,25 @@ def server(_server):
     _server.set()
     yield _server
     _server.set()
+
+
+@pytest.fixture(scope="session")
+def strip_run(tmp_path_factory, strip):
+    """The folder of an undisturbed run over `strip`. Do not change its files."""
+    folder = tmp_path_factory.mktemp("undisturbed")
+    headland.run(strip.job(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def _s3_address():
+    port = free_port()
+    with listening(port, "moto_server", "--host", "127.0.0.1", "--port", port):
+        yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture
+def bucket(_s3_address, monkeypatch):
+    """An empty bucket on an S3 server on loopback, which the AWS settings point to."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", _s3_address)
+    return boto3.resource("s3").create_bucket(Bucket=uuid.uuid4().hex)

@@ -41,6 +41,7 @@ def open_cube(
         resolution=resolution,
     )
     area, days = place_and_time(job)
+    bands = [bands] if isinstance(bands, str) else bands
     wanted, optional = (list(bands), ()) if bands else (_BANDS, _BANDS[-2:])
     plan = make_plan(job, Search(job.catalog, job.collection, area, days, wanted, optional))
     if len(plan.layout.zones) > 1:

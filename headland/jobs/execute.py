@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from headland.errors import IncompleteRunError, InputError
+from headland.errors import IncompleteRunError, InputError, StoreError
 from headland.exporters.derive import derive_files, is_derived, write_summary
 from headland.jobs.cluster import connect
 from headland.jobs.folder import existing_run, start_run
@@ -14,7 +14,7 @@ from headland.jobs.mapping import Mapping
 from headland.jobs.plan import Order, Plan, check_job, make_plan, network_of, with_fresh_secrets
 from headland.jobs.progress import Progress
 from headland.jobs.tasks import warm_up
-from headland.runs.manifest import write_manifest
+from headland.runs.manifest import is_intact, write_manifest
 from headland.runs.run import Run
 from headland.runs.store import open_store
 from headland.runs.stored import StoredRun
@@ -65,7 +65,7 @@ def execute(job: Job, progress: Progress) -> Run:
             failed = _map_missing(stored, order, scenes, progress, seconds)
         if stored.manifest.complete:
             with _timed(seconds, "export"):
-                derive_files(stored, scenes)
+                failed = _export(stored, scenes)
         for stage, spent in seconds.items():
             stored.manifest.seconds[stage] = stored.manifest.seconds.get(stage, 0) + spent
         write_manifest(store, stored.manifest)
@@ -101,6 +101,19 @@ def _map_missing(
             progress.advance(len(manifest.blocks), manifest.blocks_planned)
             mapping = Mapping(run, scenes, order.settings, network_of(job, scenes), progress)
             return mapping.finish(client)
+
+
+def _export(run: StoredRun, scenes: list[Scene]) -> dict[str, str]:
+    """Derive the files. Returns any blocks that were damaged in storage, now counted as undone."""
+    try:
+        derive_files(run, scenes)
+    except StoreError:
+        blocks = run.manifest.blocks
+        damaged = [name for name, entry in blocks.items() if not is_intact(run.store, entry.file)]
+        if not damaged:
+            raise
+        return {name: f"{blocks.pop(name).file} is missing or damaged." for name in damaged}
+    return {}
 
 
 def _describe_failures(run: StoredRun, failed: dict[str, str]) -> str:

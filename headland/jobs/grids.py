@@ -24,6 +24,7 @@ from headland.stac.source import Source
 ONE_GRID_KM = 300
 MAX_PIXELS = 400_000_000_000
 _METRES_A_DEGREE = 111_320
+_TORN_METRES = 1_000_000  # Between vertices that are at most EDGE_DEGREES apart on the globe.
 # A cell is about a Sentinel-2 granule. Much smaller ones would survey the same previews again.
 _SMALLEST_CELL, _CELL, _LARGEST_CELL = 2 * BLOCK, 5 * BLOCK, 6 * BLOCK
 
@@ -147,8 +148,7 @@ def _zone(
     lattice = Affine(width, 0, corner[0], 0, -height, corner[1])
 
     shape = project(shapely.segmentize(_unbroken(area), EDGE_DEGREES), LONLAT, crs)
-    if not np.isfinite(shape.bounds).all():
-        raise InputError(f"The area lies outside what the CRS {crs[:60]} can show.")
+    _check_whole(shape, crs)
     shape = polygons_of(shapely.make_valid(shape))
     west, south, east, north = shape.bounds
     corners = (*(~lattice @ (west, north)), *(~lattice @ (east, south)))
@@ -173,6 +173,17 @@ def _zone(
         row_anchors=cell_anchors({(round(b[1]), round(b[3])) for b in boxes}, bottom - top),
         col_anchors=cell_anchors({(round(b[0]), round(b[2])) for b in boxes}, right - left),
     )
+
+
+def _check_whole(shape: shapely.Geometry, crs: str) -> None:
+    """A CRS can fail to place an area, or tear it at the edge of its world."""
+    rings = shapely.get_rings(shapely.get_parts(shape))
+    points, ring = shapely.get_coordinates(rings, return_index=True)
+    if not np.isfinite(points).all():
+        raise InputError(f"The area lies outside what the CRS {crs[:60]} can show.")
+    steps = np.abs(np.diff(points, axis=0))[ring[1:] == ring[:-1]]
+    if steps.max() * _unit_metres(crs) > _TORN_METRES:
+        raise InputError(f"The area crosses the edge of the CRS {crs[:60]}; choose another --crs.")
 
 
 def cell_anchors(granules: set[tuple[int, int]], length: int) -> list[int]:

@@ -98,5 +98,10 @@ def get(store: Store, name: str) -> bytes:
     return content
 
 
+def is_intact(store: Store, name: str) -> bool:
+    """False only for a file that is gone or changed. A store that cannot be read raises."""
+    return store.exists(name) and f".{_digest(store.read(name))}." in name
+
+
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]

@@ -38,7 +38,7 @@ class S3Store:
         retries = Config(retries={"mode": "standard", "max_attempts": 10}, max_pool_connections=32)
         with self._explained("reached"):
             self._s3 = boto3.client("s3", config=retries)
-        self._lease_tag = ""
+        self._run_id = uuid.uuid4().hex
         self._lease_good_until = 0.0
 
     def read(self, name: str) -> bytes:
@@ -66,7 +66,7 @@ class S3Store:
         def keep_lease() -> None:
             while not done.wait(LEASE_SECONDS / 6):
                 with suppress(*_FAULTS):  # If this goes on, the lease lapses and writes stop.
-                    self._put_lease(IfMatch=self._lease_tag)
+                    self._renew_lease()
 
         keeper = threading.Thread(target=keep_lease, daemon=True)
         keeper.start()
@@ -120,11 +120,18 @@ class S3Store:
                 raise busy from None
             raise
 
+    def _renew_lease(self) -> None:
+        # Read, not remembered: the last renewal may have arrived although its answer was lost.
+        held = self._s3.get_object(**self._at(LOCK))
+        if json.loads(held["Body"].read()).get("run") == self._run_id:
+            self._put_lease(IfMatch=held["ETag"])
+
     def _put_lease(self, **condition: str) -> None:
         asked_at = monotonic()
-        holder = {"host": _this_host(), "pid": os.getpid(), "renewal": uuid.uuid4().hex}
-        reply = self._s3.put_object(**self._at(LOCK), Body=json.dumps(holder), **condition)
-        self._lease_tag, self._lease_good_until = reply["ETag"], asked_at + 0.8 * LEASE_SECONDS
+        holder = {"host": _this_host(), "pid": os.getpid(), "run": self._run_id}
+        body = json.dumps(holder | {"renewal": uuid.uuid4().hex})
+        self._s3.put_object(**self._at(LOCK), Body=body, **condition)
+        self._lease_good_until = asked_at + 0.8 * LEASE_SECONDS
 
     def _check_lease(self) -> None:
         if monotonic() > self._lease_good_until:
@@ -135,6 +142,8 @@ class S3Store:
         try:
             yield
         except (OSError, *_FAULTS) as error:
+            if isinstance(error, ClientError) and error.response["Error"]["Code"] == "NoSuchBucket":
+                raise InputError(f"The bucket of {self.location} does not exist.") from None
             raise StoreError(f"{self.location} could not be {verb}: {error}") from None
 
 

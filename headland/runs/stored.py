@@ -86,7 +86,10 @@ class StoredRun:
     def locate(self, lon: float, lat: float) -> Iterator[tuple[Zone, int, int]]:
         """The row and column of a place in each grid that holds it. Its area may not."""
         for zone in self.layout.zones:
-            col, row = ~zone.grid.transform @ transformer(LONLAT, zone.crs).transform(lon, lat)
+            x, y = transformer(LONLAT, zone.crs).transform(lon, lat)
+            if zone.grid.geographic:  # Such a grid may run on past the antimeridian.
+                x = zone.transform[2] + (x - zone.transform[2]) % 360
+            col, row = ~zone.grid.transform @ (x, y)
             if 0 <= row < zone.shape[0] and 0 <= col < zone.shape[1]:
                 yield zone, int(row), int(col)
 

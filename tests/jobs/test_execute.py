@@ -1,13 +1,10 @@
-import sys
-
+import geopandas
 import numpy as np
 import pytest
 
 import headland
-from tests.support.cli import finish, started
 from tests.support.model import write_model
-from tests.support.runs import assert_same_map
-from tests.support.scenes import grid_at, write_site
+from tests.support.scenes import grid_at, write_area, write_site
 
 
 @pytest.mark.parametrize("strategy", ["on-demand", "fixed", "all"])
@@ -29,14 +26,17 @@ def test_a_pixel_under_cloud_on_every_date_is_unmapped_and_uncounted(tmp_path):
     assert any("no clear view" in warning for warning in run.summary["warnings"])
 
 
-def test_a_script_needs_no_main_guard_and_workers_change_nothing(strip, tmp_path):
-    options = {key: str(value) for key, value in strip.options(workers=3).items()}
-    script = tmp_path / "script.py"
-    script.write_text(
-        f"import headland\nprint('once')\nheadland.run(headland.Job(out='three', **{options}))"
-    )
-    with started(sys.executable, script, cwd=tmp_path) as process:
-        result = finish(process)
-    assert (result.status, result.out, result.err) == (0, "once\n", "")
-    headland.run(strip.job(tmp_path / "one"))
-    assert_same_map(tmp_path / "three", tmp_path / "one")
+def test_pixels_outside_the_area_are_unmapped(site, tmp_path):
+    frame = site.grid.extent.geom.difference(site.grid[16:32, 16:48].extent.geom)
+    geopandas.GeoSeries([frame], crs=str(site.grid.crs)).to_file(tmp_path / "frame.gpkg")
+    run = headland.run(site.job(tmp_path / "run", aoi=tmp_path / "frame.gpkg"))
+    expected = site.farmland.astype("uint8")
+    expected[16:32, 16:48] = 255
+    assert np.array_equal(run.read(), expected)
+
+
+def test_blocks_that_no_scene_covers_are_unmapped(site, tmp_path):
+    aoi = write_area(tmp_path / "wide.gpkg", grid_at((64, 2500)))
+    farmland = headland.run(site.job(tmp_path / "run", aoi=aoi)).read()
+    assert np.array_equal(farmland[:, :96], site.farmland)
+    assert (farmland[:, 96:] == 255).all()

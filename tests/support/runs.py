@@ -1,7 +1,9 @@
-"""Comparing run folders, and waiting on runs in other processes."""
+"""Comparing run folders, waiting on runs in other processes, and filling their disk."""
 
+import resource
 import time
 from collections.abc import Callable
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -30,3 +32,14 @@ def wait_for(condition: Callable[[], object], seconds: float = 120) -> None:
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
+
+
+@contextmanager
+def no_room_past(size):
+    """Writes that would take a file past `size` fail, as on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

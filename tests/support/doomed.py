@@ -1,0 +1,44 @@
+"""Runs that are killed at a chosen moment. They fork from one process that has done the imports."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from itertools import count
+
+from headland.jobs.execute import run
+from headland.jobs.job import Job
+from headland.jobs.tasks import warm_up
+from headland.models.folder import read_model
+
+_FILE_EVENTS = ("open", "os.rename", "os.mkdir", "os.remove", "os.rmdir")
+
+
+def run_until_killed(job: Job, event: int, delay: float) -> bool:
+    """kill -9 a run `delay` seconds after it touches its folder for the `event`th time.
+
+    Counting events spreads kills over the same stages on any machine. False if it finished first.
+    """
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    process = context.Process(target=_run, args=(job, event, delay))
+    process.start()
+    process.join()
+    assert process.exitcode in (0, -signal.SIGKILL)
+    return process.exitcode != 0
+
+
+def _run(job: Job, event: int, delay: float) -> None:
+    events, kill = count(1), (os.getpid(), signal.SIGKILL)
+
+    def watch(name: str, arguments: tuple) -> None:
+        if name in _FILE_EVENTS and str(job.out) in str(arguments[0]) and next(events) == event:
+            threading.Timer(delay, os.kill, kill).start() if delay else os.kill(*kill)
+
+    sys.addaudithook(watch)
+    run(job)
+
+
+_model = read_model()
+warm_up(_model, tuple(_model.card.bands))
