@@ -87,7 +87,9 @@ class StoredRun:
         """The row and column of a place in each grid that holds it. Its area may not."""
         for zone in self.layout.zones:
             x, y = transformer(LONLAT, zone.crs).transform(lon, lat)
-            if zone.grid.geographic:  # Such a grid may run on past the antimeridian.
+            if (
+                zone.grid.crs and zone.grid.crs.geographic
+            ):  # Such a grid may run on past the antimeridian.
                 x = zone.transform[2] + (x - zone.transform[2]) % 360
             col, row = ~zone.grid.transform @ (x, y)
             if 0 <= row < zone.shape[0] and 0 <= col < zone.shape[1]:
