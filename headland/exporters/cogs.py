@@ -1,26 +1,41 @@
 """A layer as a Cloud Optimized GeoTIFF: one writer streams a tiled file, then converts it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import rasterio
 import rasterio.shutil
 from odc.geo.geobox import GeoBox
+from rasterio.session import DummySession
 from rasterio.windows import Window
 
 from headland.engine.layout import Rect
 from headland.engine.records import NODATA
+from headland.stac.gdal_faults import raising_faults
 
 # Yellow on dark blue-grey: apart in lightness too, for colour-blind eyes.
 CLASS_COLOURS = {0: (58, 74, 92, 255), 1: (245, 200, 66, 255), NODATA: (0, 0, 0, 0)}
+_TRAILER_BYTES = 4  # GDAL repeats the end of each block after it.
 _GDAL = {"GDAL_CACHEMAX": 64_000_000, "GDAL_PAM_ENABLED": "NO"}
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """GDAL's settings for writing. Any fault, even one that GDAL passes over, is an OSError."""
+    try:
+        with rasterio.Env(session=DummySession(), **_GDAL), raising_faults():
+            yield
+    except Exception as error:  # GDAL's faults arrive as many unrelated classes.
+        raise OSError(f"the disk may be full ({error.__cause__ or error})") from None
 
 
 class CogWriter:
     def __init__(self, path: Path, grid: GeoBox, layer: str, meaning: str) -> None:
         self._path, self._classes = path, layer == "farmland"
         self._tiled = path.with_suffix(".tiled.tif")
-        with rasterio.Env(**_GDAL):
+        with writing():
             self._file = rasterio.open(
                 self._tiled,
                 "w",
@@ -46,11 +61,11 @@ class CogWriter:
             self._file.write_colormap(1, CLASS_COLOURS)
 
     def write(self, rect: Rect, values: np.ndarray) -> None:
-        with rasterio.Env(**_GDAL):
+        with writing():
             self._file.write(values, 1, Window(rect.left, rect.top, rect.width, rect.height))
 
     def finish(self) -> None:
-        with rasterio.Env(**_GDAL):
+        with writing():
             self._file.close()
             rasterio.shutil.copy(
                 self._tiled,
@@ -62,4 +77,18 @@ class CogWriter:
                 # Averaging classes would invent ones that do not exist.
                 overview_resampling="nearest" if self._classes else "average",
             )
+            _check_complete(self._path)
         self._tiled.unlink()
+
+
+def _check_complete(path: Path) -> None:
+    """GDAL does not report it when its last writes fail. A COG ends with its last block."""
+    with rasterio.open(path) as cog:
+        height, width = cog.block_shapes[0]
+        last = f"{(cog.width - 1) // width}_{(cog.height - 1) // height}"
+        offset, size = (
+            int(cog.get_tag_item(f"BLOCK_{fact}_{last}", "TIFF", bidx=1) or 0)
+            for fact in ("OFFSET", "SIZE")
+        )
+    if not size or offset + size + _TRAILER_BYTES > path.stat().st_size:
+        raise OSError(f"{path.name} was cut short")

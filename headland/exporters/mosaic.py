@@ -12,6 +12,7 @@ from pyproj import CRS
 from rasterio.vrt import WarpedVRT
 
 from headland.engine.records import NODATA
+from headland.exporters.cogs import writing
 from headland.runs.frozen import Layout
 from headland.stac.lonlat import centre_of, project
 
@@ -35,7 +36,11 @@ def write_mosaic(layout: Layout, folder: Path, layer: str) -> None:
     for zone, (x0, y0, x1, y1) in zip(layout.zones, boxes, strict=True):
         name = f"zones/{zone.name}/{layer}"
         view = {"crs": crs, "transform": corner_at(x0, y0), "width": x1 - x0, "height": y1 - y0}
-        with rasterio.open(folder / f"{name}.tif") as cog, WarpedVRT(cog, **view) as warped:
+        with (
+            writing(),
+            rasterio.open(folder / f"{name}.tif") as cog,
+            WarpedVRT(cog, **view) as warped,
+        ):
             rasterio.shutil.copy(warped, folder / f"{name}.vrt", driver="VRT")
         source = SubElement(band, "ComplexSource")
         SubElement(source, "SourceFilename", relativeToVRT="1").text = f"{name}.vrt"

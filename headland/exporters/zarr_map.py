@@ -1,5 +1,6 @@
 """The map as Zarr v3, with its CRS stated both the CF way and the GeoZarr way."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +79,9 @@ class ZarrWriter:
             )
             for layer, meaning in MEANINGS.items()
         }
+        # xarray warns without this, and zarr warns that it is not yet in the v3 specification.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            zarr.consolidate_metadata(path)
 
     def write(self, layer: str, rect: Rect, values: np.ndarray) -> None:
         self._arrays[layer][rect.slices()] = values

@@ -80,6 +80,12 @@ def _read_polygons(path: Path) -> geopandas.GeoDataFrame:
         raise InputError(f"{path} cannot be read as a vector file: {reason}.") from None
     filled = {}
     for name, frame in layers.items():
+        # GDAL reads a mistyped GeoJSON geometry as none, which would drop a field unnoticed.
+        if path.suffix.lower().endswith("json") and (blank := frame.geometry.isna()).any():
+            raise InputError(
+                f"Feature {blank.argmax() + 1} in {path} has an empty or mistyped geometry; "
+                "mend it or delete it."
+            )
         parts = frame.geometry.dropna().explode().explode()
         if len(polygons := parts[(parts.geom_type == "Polygon") & ~parts.is_empty]):
             filled[name] = polygons.to_frame()

@@ -34,25 +34,33 @@ def connect(
                 raise HeadlandError(f"No Dask scheduler answers at {scheduler}.") from None
         else:
             stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
+            stack.enter_context(_script_hidden())
             cluster = stack.enter_context(_local_cluster(min(workers or CPU_COUNT, blocks)))
             client = Client(cluster, set_as_default=False)
         yield stack.enter_context(client)
 
 
 def _local_cluster(workers: int) -> LocalCluster:
-    # A new process runs the user's script again, unless it finds no script. It needs none.
-    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        processes=workers > 1,
+        host="127.0.0.1",
+        protocol="tcp://",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        memory_limit=0,
+        silence_logs=logging.CRITICAL,
+    )
+
+
+@contextmanager
+def _script_hidden() -> Iterator[None]:
+    """A new worker, also one that replaces a dead one, would run the user's script again."""
+    script, stand_in = sys.modules["__main__"], ModuleType("__main__")
+    vars(stand_in).update(vars(script), __file__=None, __spec__=None)
+    sys.modules["__main__"] = stand_in
     try:
-        return LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            processes=workers > 1,
-            host="127.0.0.1",
-            protocol="tcp://",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-        )
+        yield
     finally:
         sys.modules["__main__"] = script

@@ -10,6 +10,7 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 
 from distributed import Client, Future, KilledWorker, as_completed
+from distributed.client import ClosedClientError
 
 from headland.engine import ALGORITHM_VERSION
 from headland.engine.layout import Piece
@@ -31,6 +32,7 @@ _GIVE_UP_AFTER = 30
 # The manifest grows with the run, so it is rewritten at most about this share of the time.
 _MANIFEST_TIME_SHARE = 0.05
 _RECOUNT_WORKERS_SECONDS = 10
+_SCHEDULER_LOST = "The connection to the Dask scheduler was lost. Run the same job again to resume."
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class Mapping:
                 future = next(finished)
                 self._record(flying.pop(future), _outcome(future))
                 future.release()
+        except ClosedClientError:
+            raise HeadlandError(_SCHEDULER_LOST) from None
         finally:
             write_manifest(self._run.store, self._run.manifest)
 
@@ -157,6 +161,6 @@ def _outcome(future: Future) -> object:
     except KilledWorker:
         return Failure("Every worker that took it died; each needs about 1.5 GB of memory.")
     except (CancelledError, OSError):
-        raise HeadlandError("The connection to the Dask scheduler was lost.") from None
+        raise HeadlandError(_SCHEDULER_LOST) from None
     except Exception as error:
         raise HeadlandError(f"The workers cannot run Headland's tasks: {error!r}") from None

@@ -48,7 +48,7 @@ def test_polygons_are_joined_with_their_holes_and_the_rest_is_ignored(tmp_path):
     beside = shapely.box(3.009, 50.5, 3.02, 50.51)
     nested = shapely.GeometryCollection([shapely.MultiPolygon([beside]), shapely.Point(9, 9)])
     shapes = [shapely.force_3d(holed, 12), nested, None, shapely.Point(0, 0)]
-    assert_is(file_area(saved(tmp_path / "area.geojson", shapes)), holed.union(beside))
+    assert_is(file_area(saved(tmp_path / "area.gpkg", shapes)), holed.union(beside))
 
 
 def test_every_way_to_cross_the_antimeridian_gives_the_same_area(tmp_path):
@@ -77,6 +77,13 @@ def test_an_unusable_outline_is_refused(tmp_path, ring, phrase):
     path = tmp_path / "area.geojson"
     path.write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
     with pytest.raises(InputError, match=phrase):
+        file_area(path)
+
+
+def test_a_mistyped_feature_is_not_dropped_unnoticed(tmp_path):
+    path = saved(tmp_path / "area.geojson", [FIELD, shapely.box(4.25, 50, 5, 51)])
+    path.write_text(path.read_text().replace("4.25", '"4.25"'))
+    with pytest.raises(InputError, match="Feature 2"):
         file_area(path)
 
 

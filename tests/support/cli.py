@@ -56,7 +56,7 @@ def started(*command: object, **options) -> Iterator[subprocess.Popen]:
 
 
 def finish(process: subprocess.Popen) -> Result:
-    out, err = process.communicate(timeout=240)
+    out, err = process.communicate(timeout=120)
     return Result(process.returncode, out, err)
 
 

@@ -1,0 +1,65 @@
+"""The same job on `dask scheduler` and `dask worker` processes."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import pytest
+from distributed import Client
+
+import headland
+from tests.support.runs import assert_same_map, wait_for
+from tests.support.server import Fault
+from tests.support.services import free_port, listening, running
+
+_LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+
+
+@contextmanager
+def dask_scheduler():
+    port = free_port()
+    with listening(port, "dask", "scheduler", "--port", port, *_LOOPBACK) as process:
+        yield f"tcp://127.0.0.1:{port}", process
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    with dask_scheduler() as (address, _), ExitStack() as stack:
+        for _ in range(2):
+            worker = ("worker", address, "--nthreads", 2, "--no-nanny", *_LOOPBACK)
+            stack.enter_context(running("dask", *worker))
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield address
+
+
+def test_a_cluster_gives_the_same_map(strip, strip_run, scheduler, tmp_path):
+    headland.run(strip.job(tmp_path, scheduler=scheduler, workers=None))
+    assert_same_map(tmp_path, strip_run)
+
+
+@pytest.mark.parametrize("limit", [2, 4, None])
+def test_a_connection_limit_holds_across_the_cluster(strip, server, scheduler, bucket, limit):
+    server.set(Fault("slow"))
+    catalog = server.url_of(strip.folder / "items.json")
+    options = {"catalog": catalog, "scheduler": scheduler, "connections": limit, "max_dates": 2}
+    run = headland.run(strip.job(f"s3://{bucket.name}", **options))
+    most = server.log()["most_at_once"]
+    assert most <= limit if limit else most > 4
+    assert np.isin(run.read(), (0, 1)).all()
+
+
+def test_a_scheduler_that_does_not_answer_is_named(site, tmp_path):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    with pytest.raises(headland.HeadlandError, match=address):
+        headland.run(site.job(tmp_path, scheduler=address, timeout=0.5))
+
+
+def test_a_lost_scheduler_ends_the_run_with_a_reason(site, tmp_path):
+    with ThreadPoolExecutor(1) as thread, dask_scheduler() as (address, process):
+        run = thread.submit(headland.run, site.job(tmp_path, scheduler=address, timeout=2))
+        with Client(address, set_as_default=False) as client:
+            wait_for(lambda: client.who_has() or run.done())
+        process.kill()
+        with pytest.raises(headland.HeadlandError, match="scheduler was lost"):
+            run.result(timeout=120)
