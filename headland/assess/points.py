@@ -40,9 +40,12 @@ def table_points(table: pd.DataFrame, path: Path, legend: Legend) -> Points:
         raise InputError(f"{path} has no geometry, and no columns lon and lat, or x and y.")
     east, north, in_degrees = found
     column = legend.label_column(table.columns, origin)
-    # A footnote or a signature under the table has one cell, and is no point.
+    # A footnote under the table has one cell. Neither it nor a row of totals is a point.
     filled = ~table.map(is_blank).astype(bool)
-    table = table[(filled.sum(axis=1) > 1) | filled[column]]
+    totals = table.iloc[:, 0].map(column_key).isin(("total", "totals", "sum"))
+    table = table[((filled.sum(axis=1) > 1) | filled[column]) & ~totals]
+    if table.empty:
+        raise InputError(f"{path} has a header but no points.")
     x, y = numbers(table[east], origin, "ew"), numbers(table[north], origin, "ns")
     if not (legend.crs or in_degrees) and (np.abs(np.r_[x, y]) > 360).any():
         raise InputError(f"{east} and {north} in {path} are not degrees; give --crs, as EPSG:2154.")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 from benchmarks import adaptation, places
 from headland.assess.correction import MONTHS, Correction, Views
@@ -123,6 +124,10 @@ def test_bad_labels_or_a_taken_folder_write_nothing(mapped, tmp_path):
 
 
 @pytest.mark.skipif(not (SHARED / "sites").is_dir(), reason="needs the real sites in ../shared")
-def test_a_hundred_labels_improve_other_fields_of_flanders(tmp_path):
-    found = adaptation.measure(places.site(SHARED, "flanders"), 1, tmp_path)
-    assert found.iou_after > found.iou_before
+def test_the_benchmark_scores_other_fields_of_flanders(tmp_path):
+    place = places.site(SHARED, "flanders")
+    taught, scored = adaptation.split(place, 1)
+    assert len(taught) == 100
+    assert cdist(taught[["row", "col"]], scored[["row", "col"]]).min() > 5
+    # Calling everything farmland scores about 0.35.
+    assert adaptation.measure(place, 1, tmp_path).iou_after > 0.55

@@ -18,7 +18,7 @@ def read(tmp_path, text, **legend):
         "\ufeffLatitude;LONGITUDE;Farmland\r\n50,8161;-3,0215;Yes\r\n-0,8143;3,0232;NO\r\n"
         "50,2001;3,1001;?\r\n",
         "Field survey, by lon and lat\n\n\nlon\tlat\tlabel\n-3.0215\t50.8161\tTRUE\n\t\t\n"
-        "3.0232\t-0.8143\tfalse\n3.1001\t50.2001\tn/a\n\nExported on Monday\n",
+        "3.0232\t-0.8143\tfalse\n3.1001\t50.2001\tn/a\nTotal\t\t1\nExported on Monday\n",
         'sep=,\n,Longitude (°), Latitude (°),farmland,,\n0,"-3,0215","50,8161",1.0,,\n'
         '1,"3,0232","-0,8143",0.0,,\n2,"3,1001","50,2001"\n',
         'X|Y|note|Is Farmland\n\u22123.0215|50.8161|"two\nlines"|WAHR\n3.0232|-8.143E-01||FALSCH\n'
@@ -39,6 +39,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
     ("text", "message"),
     [
         ("", "needs a header row"),
+        ("lon,lat,farmland\n", "no points"),
         ("3.1,50.2,1\n", "needs a header row"),
         ("lon,lat,crop\n3.1,50.2,1\n", "give --column, with one of its own: lon, lat, crop"),
         ("title\nlon,lat,farmland\n\n3.1,50.2,maybe\n", "line 4, has the label 'maybe'"),
