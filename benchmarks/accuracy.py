@@ -29,7 +29,7 @@ def maps_of(place: Place, work: Path) -> Iterator[tuple[str, Mapped]]:
     asks = {"queries": "temporal"} if scattered else {}
     yield "on-demand", run_product(place, work, **asks)
     for strategy in _CONTROLS:
-        yield strategy, (control := run_product(place, work, strategy=strategy))
+        yield strategy, (control := run_product(place, work, strategy=strategy, **asks))
     if not scattered:
         yield _NO_SPATIAL, run_product(place, work, queries="temporal")
         yield _NO_TEMPORAL, run_product(place, work, queries="spatial")
@@ -38,7 +38,7 @@ def maps_of(place: Place, work: Path) -> Iterator[tuple[str, Mapped]]:
     yield _RULE, Mapped(ndvi_range_rule(place), control.dates, np.nan)
     for count in _FEWER_DATES if place.name in DEVELOPMENT else ():
         yield f"on-demand {count}", run_product(place, work, max_dates=count, **asks)
-        yield f"fixed {count}", run_product(place, work, max_dates=count, strategy="fixed")
+        yield f"fixed {count}", run_product(place, work, max_dates=count, strategy="fixed", **asks)
 
 
 def measure(shared: Path, work: Path, seeds: int) -> pd.DataFrame:

@@ -27,6 +27,8 @@ from headland.engine.layout import BLOCK
 from headland.stac.lonlat import to_lonlat
 
 LATENCY = 0.05
+# What the baselines compute: every date, and each pixel by itself.
+_EVERY_DATE_ALONE = ("--strategy", "all", "--queries", "temporal")
 
 
 @dataclass
@@ -109,6 +111,7 @@ def measure(data: Path, out: Path, repeats: int, url: str) -> dict[str, Timing]:
     }
     slow = {
         "all": lambda: headland("all", disk, aoi, "--strategy", "all"),
+        "all, no spatial": lambda: headland("plain", disk, aoi, *_EVERY_DATE_ALONE),
         "odc-stac": lambda: baseline("odc-stac", disk),
         "odc-stac, http": lambda: served(lambda: baseline("odc-stac", http)),
         "stackstac": lambda: baseline("stackstac", disk),
@@ -134,7 +137,7 @@ def report(timings: dict[str, Timing], out: Path) -> None:
     def ratio(one: str, other: str, figure: str = "seconds") -> str:
         return f"{getattr(timings[one], figure) / getattr(timings[other], figure):.2f}"
 
-    ours, every = (read(out / name / "farmland.tif") for name in ("on-demand", "all"))
+    ours, every, plain = (read(out / n / "farmland.tif") for n in ("on-demand", "all", "plain"))
     summary = timings["on-demand"].output
     blocks = [
         timings[name].output["stage_seconds"]["blocks"] for name in ("one worker", "on-demand")
@@ -153,8 +156,9 @@ def report(timings: dict[str, Timing], out: Path) -> None:
         "wide / tenth": ratio("wide", "tenth"),
         "wide / tenth, peak memory": ratio("wide", "tenth", "peak_bytes"),
         "IoU against the all-dates map": f"{iou(ours, every):.3f}",
-        "IoU of odc-stac's map against it": f"{iou(read(out / 'odc-stac.tif'), every):.3f}",
-        "IoU of stackstac's map against it": f"{iou(read(out / 'stackstac.tif'), every):.3f}",
+        "IoU against it with no spatial query": f"{iou(ours, plain):.3f}",
+        "IoU of odc-stac's map against that": f"{iou(read(out / 'odc-stac.tif'), plain):.3f}",
+        "IoU of stackstac's map against that": f"{iou(read(out / 'stackstac.tif'), plain):.3f}",
         "Seam ratio (the all-dates map's)": f"{seam_ratio(ours):.2f} ({seam_ratio(every):.2f})",
         "Farmland share": f"{(every == 1).mean():.2f}",
         "Dates a tile": summary["dates_per_tile"],

@@ -5,6 +5,7 @@ pixels that the loop would settle early.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from headland.engine.triage import SETTLED_AT
 from headland.kernels.fusion import pool
 from headland.models.series import Evidence, SeriesModel
 from headland.stac.reader import Observation
+
+Fused = tuple[np.ndarray, np.ndarray]
 
 _SAMPLE = 2048
 # A key date is worth at least this share of the doubt: previews blur what it would tell apart.
@@ -28,36 +31,23 @@ class Rehearsal:
     ) -> None:
         self._model, self._previews, self._inside = model, previews, inside.reshape(-1)
         *_, self._answer = self._replay(previews)
+        sample = np.flatnonzero(self._answer)
+        if sample.size > _SAMPLE:
+            sample = np.sort(np.random.default_rng(0).choice(sample, _SAMPLE, replace=False))
+        self._farmland = self._answer[sample] > 0
+        self._looks = {day: self._features(preview, sample) for day, preview in previews.items()}
 
     def rank(self, glance: int, count: int) -> list[tuple[int, float]]:
-        """The glance, then the dates that in turn leave fewest expected errors, and their worth."""
-        places = np.flatnonzero(self._answer)
-        if places.size > _SAMPLE:
-            places = np.sort(np.random.default_rng(0).choice(places, _SAMPLE, replace=False))
-        target = _probability(self._answer[places])
-        looks = {day: self._features(preview, places) for day, preview in self._previews.items()}
-        state = np.zeros((places.size, self._model.pooled_width), np.float32)
-        log_odds = np.zeros(places.size, np.float32)
-
-        def trial(day: int) -> tuple[float, int, np.ndarray, np.ndarray]:
-            new_state, new_log_odds = state.copy(), log_odds.copy()
-            clear, features = looks[day]
-            if clear.size:
-                new_log_odds[clear] = self._model.decide(pool(new_state, clear, features))
-            # Rewards being sure and right. Squared error, which only rewards being near the
-            # answer, scored about 0.05 IoU lower on the development sets.
-            chance = _probability(new_log_odds)
-            error = float(np.sum(chance * (1 - target) + (1 - chance) * target))
-            return error, day, new_state, new_log_odds
-
-        ranking: list[tuple[int, float]] = []
-        while looks and len(ranking) < count:
-            doubt = _doubt(log_odds)
-            trials = map(trial, looks if ranking else [glance])
-            _, day, state, log_odds = min(trials, key=lambda outcome: outcome[:2])
-            ranking.append((day, max(1 - _doubt(log_odds) / max(doubt, 1e-6), _LEAST_WORTH)))
-            del looks[day]
-        return ranking
+        """The glance, then the dates that together best give the answer, each with its worth."""
+        others = [day for day in self._previews if day != glance]
+        chosen = self._extend([glance], others, count)
+        # A date picked early may be outdone once the rest are known, so each is picked again.
+        for day in chosen[1:]:
+            chosen = self._extend([kept for kept in chosen if kept != day], others, len(chosen))
+        ranked = self._extend([glance], chosen, len(chosen))
+        doubts = [_doubt(self._fuse(ranked[:n])[1]) for n in range(len(ranked) + 1)]
+        worths = (1 - after / max(before, 1e-6) for before, after in pairwise(doubts))
+        return [(day, max(worth, _LEAST_WORTH)) for day, worth in zip(ranked, worths, strict=True)]
 
     def overturned(self, days: list[int]) -> np.ndarray:
         """[margin, place]: where stopping early on `days`, at that margin, is wrong."""
@@ -66,6 +56,33 @@ class Rehearsal:
         for log_odds in self._replay(days[:-1]):
             verdicts = np.where((verdicts == 0) & (np.abs(log_odds) >= margins), log_odds, verdicts)
         return (verdicts * self._answer < 0) & (np.abs(self._answer) >= _FIRM)
+
+    def _extend(self, chosen: list[int], candidates: list[int], count: int) -> list[int]:
+        """Add, one at a time, the candidate that agrees best with the answer."""
+        while len(chosen) < count and (left := [day for day in candidates if day not in chosen]):
+            so_far = self._fuse(chosen)
+            agreements = [self._agreement(self._fuse([day], so_far)[1]) for day in left]
+            chosen = [*chosen, left[int(np.argmax(agreements))]]
+        return chosen
+
+    def _agreement(self, log_odds: np.ndarray) -> float:
+        """The expected IoU with the answer's map. With no farmland, it favours being sure of that.
+
+        Squared error, which does not reward being sure, scored 0.04 IoU lower on the development
+        sets. A count of errors scored as well there, but shrank the rarer class.
+        """
+        chance = _probability(log_odds)
+        both, called = chance[self._farmland].sum(), chance[~self._farmland].sum()
+        return float((both + 1) / (called + self._farmland.sum() + 1))
+
+    def _fuse(self, days: list[int], so_far: Fused | None = None) -> Fused:
+        """The sample's pooled features and log-odds, after `days` more."""
+        fresh = Evidence(self._model, self._farmland.size)
+        pooled, log_odds = (a.copy() for a in so_far or (fresh.pooled, fresh.log_odds))
+        for clear, features in (self._looks[day] for day in days):
+            if clear.size:
+                log_odds[clear] = self._model.decide(pool(pooled, clear, features))
+        return pooled, log_odds
 
     def _replay(self, days: Iterable[int]) -> Iterator[np.ndarray]:
         evidence = Evidence(self._model, self._inside.size)

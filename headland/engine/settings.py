@@ -19,7 +19,8 @@ class Settings:
 
     @property
     def asks_neighbours(self) -> bool:
-        return self.on_demand and "spatial" in self.queries
+        # The controls ask too, so that they differ from on-demand in their dates alone.
+        return self.strategy != "glance" and "spatial" in self.queries
 
     def budget(self, dates_available: int) -> int:
         """The most dates that one tile may read."""
