@@ -37,7 +37,12 @@ def find_band(item: Item, name: str, profile: Profile) -> tuple[str, int] | None
 
 
 def find_mask(assets: dict[str, Any]) -> str | None:
-    keys = {key.lower(): key for key in assets}
+    return _mask_among(tuple(assets))
+
+
+@lru_cache(maxsize=64)  # A collection's items have the same keys.
+def _mask_among(asset_keys: tuple[str, ...]) -> str | None:
+    keys = {key.lower(): key for key in asset_keys}
     return next((keys[key] for key in MASK_KEYS if key in keys), None)
 
 

@@ -22,9 +22,8 @@ def plain_footprints(items: Sequence[Item]) -> np.ndarray:
     outlines = shapely.from_geojson(np.array(texts, object), on_invalid="ignore")
     west, _, east, _ = shapely.bounds(outlines).T
     unbroken = (west >= -180) & (east <= 180) & (east - west <= 180)
-    return np.where(
-        unbroken & (shapely.area(outlines) > 0) & shapely.is_valid(outlines), outlines, None
-    )
+    outlines[~(unbroken & (shapely.area(outlines) > 0) & shapely.is_valid(outlines))] = None
+    return outlines
 
 
 def footprint(item: Item) -> shapely.Geometry:

@@ -4,6 +4,7 @@ Every centre is transformed exactly, so the answer does not depend on how the gr
 """
 
 import math
+import threading
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -17,6 +18,7 @@ from headland.stac.lonlat import transformer
 
 # Keeps a centre that falls exactly between two source pixels on one side, whatever the rounding.
 _NUDGE = 1e-6
+_one_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,15 @@ class Sampling:
         return values if unchanged else resample(values, self.rows, self.cols)
 
 
-@lru_cache(maxsize=16)  # Bands and dates share their grids.
 def sample(grid: GeoBox, crs: str, transform: Affine, shape: tuple[int, int]) -> Sampling | None:
     """How to fill `grid` from a source, or None if they do not meet."""
+    # Bands ask together. Each would otherwise work out the same warp, and hold its arrays.
+    with _one_at_a_time:
+        return _sample(grid, crs, transform, shape)
+
+
+@lru_cache(maxsize=16)  # Bands and dates share their grids.
+def _sample(grid: GeoBox, crs: str, transform: Affine, shape: tuple[int, int]) -> Sampling | None:
     cols, rows = np.arange(grid.width) + 0.5, np.arange(grid.height) + 0.5
     if crs == str(grid.crs) and transform.b == transform.d == 0:
         to_source = ~transform @ grid.transform

@@ -20,10 +20,11 @@ from headland.stac.footprints import footprint, plain_footprints
 from headland.stac.items import solar_day, to_scene
 from headland.stac.lonlat import centre_of
 from headland.stac.network import Network
+from headland.stac.profiles import Item
 from headland.stac.scene import Scene, newest_revisions
 
 _SEARCHES_AT_ONCE = 4
-_BATCH = 50
+_BATCH = 100
 # What JSON of the wrong shape raises when it is taken for STAC.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, ShapelyError)
 # Optional bands are used if at least this share of scenes has them; the rest are left out.
@@ -85,12 +86,11 @@ def _sift(
     longitude, _ = centre_of(area)
     scenes, passed = [], Counter[str]()
     while not ended.is_set() and (batch := list(islice(stream, _BATCH))):
+        batch = [(item, base) for item, base in batch if _key(item) not in seen]
         outlines = plain_footprints([item for item, _ in batch])
         meetings = shapely.intersects(area, outlines)
         for (item, base), outline, meets in zip(batch, outlines, meetings, strict=True):
             try:
-                if (key := f"{item.get('collection')} {item['id']}") in seen:
-                    continue
                 if search.collections and item.get("collection") not in search.collections:
                     passed["collection"] += 1
                     continue
@@ -103,11 +103,15 @@ def _sift(
                     passed[day.isoformat()] += 1
                 else:
                     scenes.append(to_scene(item, base, search.bands, day, outline))
-                    seen.add(key)
+                    seen.add(_key(item))
             except _MALFORMED as error:
                 name, why = item.get("id", "with no id"), _why(error)
                 raise InputError(f"The item {name} in {base} is not valid: {why}.") from None
     return scenes, passed
+
+
+def _key(item: Item) -> str:
+    return f"{item.get('collection')} {item.get('id')}"
 
 
 def _why(error: Exception) -> str:

@@ -93,6 +93,13 @@ def test_overlapping_pages_give_each_scene_once(site):
         assert ids(api.url, site) == all_ids(site)
 
 
+def test_regions_that_find_the_same_items_give_each_scene_once(site):
+    with stac_api(site.items) as api:
+        scenes, _ = search(api.url, shapely.box(-15, 35, 25, 55))
+    assert len({tuple(one["bbox"]) for one in api.searches}) > 4
+    assert [scene.id for scene in scenes] == all_ids(site)
+
+
 def test_endless_paging_is_an_error(site):
     with stac_api(site.items) as api, pytest.raises(ReadError, match="never ends"):
         api.advance = 0
