@@ -21,8 +21,8 @@ from headland.runs.stored import StoredRun
 from headland.runs.zone import Cell, Zone
 from headland.stac.reader import Reader, Request
 
-# Dates read for each label. From 12 to 24 dates, the IoU on the development sets rose by 0.02: worth having
-# where labels share their source blocks, but not where each costs its own.
+# Dates read for each label. From 12 to 24, the IoU on the development sets rose by 0.02: worth
+# having where labels share their source blocks, but not where each costs its own.
 _FEWEST_DATES, _MOST_DATES = 12, 24
 _READS_AIMED_AT = 600
 # Labels in one square of this size share a read, and no read touches a source block with none.

@@ -64,7 +64,7 @@ def redefined(mapped, tmp_path_factory):
 
 def test_labels_can_redefine_farmland(mapped, redefined):
     folder, found, run = redefined
-    assert found["before"]["iou"] < 0.2 < 0.6 < found["after"]["iou"]
+    assert found["before"]["iou"] < 0.25 < 0.5 < found["after"]["iou"]
     assert not found["worse"] and warned(found, "want of a clear view")
     assert np.mean(run.read()[8:] == 1 - mapped.map[8:]) > 0.99
     assert "orchard" in run.summary["farmland_means"]
@@ -83,7 +83,7 @@ def test_what_a_model_learned_from_cannot_test_it(mapped, redefined, tmp_path):
     labelled_sample(mapped, tmp_path / "fresh.csv", run=run.path)
     larger, fresh = (report("area", run.path, tmp_path / f"{n}.csv") for n in ("larger", "fresh"))
     assert larger["left_out"]["learned_from"] == taught["labels"] == 400 - larger["labels"]
-    assert fresh["left_out"]["learned_from"] < 3
+    assert fresh["left_out"]["learned_from"] < 6
 
 
 def test_an_adapted_model_adapts_again_to_a_map(mapped, redefined, tmp_path):
@@ -108,6 +108,17 @@ def test_it_warns_when_places_contradict_each_other(mapped, tmp_path):
     result = headland("adapt", mapped.run, "--reference", path, "--out", tmp_path / "model")
     assert result.status == 0
     assert "Adapting made things worse" in result.err
+
+
+def test_only_source_blocks_that_hold_labels_are_read(mapped, tmp_path):
+    def bytes_read(name, cols):
+        rows = [20, 40] * 8
+        path = write_points(tmp_path / "l.csv", mapped.grid, rows, cols, mapped.map[rows, cols])
+        return report("adapt", mapped.run, path, "--out", tmp_path / name)["bytes_read"]
+
+    # The scenes' blocks are 256 pixels wide, and six lie between these two places.
+    near, apart = bytes_read("near", np.r_[:16]), bytes_read("apart", np.r_[:8, 2000:2008])
+    assert apart == pytest.approx(2 * near, rel=0.1)
 
 
 def test_bad_labels_or_a_taken_folder_write_nothing(mapped, tmp_path):

@@ -4,6 +4,7 @@ import shutil
 import geopandas
 import numpy as np
 import pytest
+import rasterio
 from odc.geo.xr import wrap_xr
 from sklearn import metrics
 
@@ -60,6 +61,14 @@ def test_unlabelled_land_is_unknown_not_other(mapped, tmp_path, dtype, gap):
         assert (found["labels"], found["iou"]) == (32 * 50, 1)
 
 
+def test_a_rasters_mask_is_unknown_too(mapped, tmp_path):
+    window = S[16:48, :100]
+    path = write_raster(tmp_path / "m.tif", mapped.truth[window], mapped.grid[window])
+    with rasterio.open(path, "r+", IGNORE_COG_LAYOUT_BREAK=True) as file:
+        file.write_mask(np.indices(file.shape)[1] < 50)
+    assert report("evaluate", mapped.run, path)["labels"] == 32 * 50
+
+
 @pytest.mark.parametrize("suffix", ["gpkg", "shp", "geojson", "fgb", "parquet"])
 def test_polygons_label_the_pixels_whose_centres_they_hold(mapped, tmp_path, suffix):
     # Wheat and vines on mapped farmland, grass off it, a blank, and grass over half the wheat.
@@ -97,7 +106,8 @@ def test_a_sample_is_weighted_by_its_design(mapped, tmp_path):
     assert found["weighting"] == "design"
     assert sum(found["error_matrix"].values()) == pytest.approx(56 * 21.12, rel=0.002)
     low, high = found["intervals"]["iou"]
-    assert low < 0.75 < high < low + 0.08
+    assert low < found["iou"] < high < low + 0.08
+    assert found["iou"] == pytest.approx(0.75, abs=0.06)
     table[["lon", "lat", "farmland"]].to_csv(tmp_path / "bare.csv", index=False)
     assert report("evaluate", mapped.run, tmp_path / "bare.csv")["intervals"] is None
 

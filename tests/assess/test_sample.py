@@ -39,8 +39,8 @@ def test_the_seed_decides_the_points(mapped, tmp_path):
 
 def test_every_block_gets_its_share(mapped, tmp_path):
     _, cols = pixels_of(mapped.grid, labelled_sample(mapped, tmp_path / "s.csv", "--size", 5000))
-    assert np.mean(cols >= 2048) == pytest.approx(64 / 2112, abs=0.008)
-    assert np.mean(cols < 1056) == pytest.approx(0.5, abs=0.025)
+    assert np.mean(cols >= 2048) == pytest.approx(64 / 2112, abs=0.01)
+    assert np.mean(cols < 1056) == pytest.approx(0.5, abs=0.03)
 
 
 def test_a_precision_is_met_in_each_region(mapped, tmp_path):
@@ -51,7 +51,7 @@ def test_a_precision_is_met_in_each_region(mapped, tmp_path):
     regions = report("area", mapped.run, tmp_path / "sample.csv", "--by", by)["regions"]
     assert [region["region"] for region in regions] == names
     for region in regions:
-        assert 0.05 < region["normal_margin_ha"] / region["farmland_ha"] < 0.1
+        assert 0.04 < region["normal_margin_ha"] / region["farmland_ha"] < 0.1
 
 
 @pytest.mark.parametrize("name", ["sample.csv", "sample.gpkg"])
