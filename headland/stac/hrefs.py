@@ -26,7 +26,7 @@ def resolve(href: str, base: str) -> str:
 
 def without_secrets(href: str) -> str:
     """`href` as it may be stored: a URL loses its password and query."""
-    if not is_remote(href) or ("?" not in href and "@" not in href):
+    if ("?" not in href and "@" not in href) or not is_remote(href):
         return href
     parts = urlsplit(href)
     return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))

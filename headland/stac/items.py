@@ -43,8 +43,9 @@ def to_scene(
     found = {name: place for name in bands if (place := find_band(item, name, profile))}
     mask_key = find_mask(assets)
     # ESA's originals, which Earth Search lists beside its COGs, always hold the offset.
-    originals = any(is_jp2(assets[key]) for key, _ in found.values())
-    removed = False if originals else profile.offset_removed(item)
+    removed = profile.offset_removed(item)
+    if removed is not False and any(is_jp2(assets[key]) for key, _ in found.values()):
+        removed = False
     usual = stated_scaling(properties, (profile.scale, profile.offset(item), profile.nodata))
     product, revision = _product(item)
     cloud_cover = properties.get("eo:cloud_cover")

@@ -1,6 +1,5 @@
 """A scene: all that is needed to read one STAC item, and nothing else of it."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -36,14 +35,17 @@ class Asset:
 class PackedBands(Mapping[str, Asset]):
     """A scene's bands in little memory, since a continent has a million of them.
 
-    It keeps the start that their hrefs have in common. The rest is mostly alike in every scene.
+    It keeps the folder that their hrefs have in common. The rest is mostly alike in every scene.
     """
 
     __slots__ = ("_rests", "_start")
 
     def __init__(self, bands: Mapping[str, tuple[str, int, Scaling]]) -> None:
         """`bands` gives each one's href, index and scaling."""
-        self._start = os.path.commonprefix([band[0] for band in bands.values()])  # noqa: RUF071
+        hrefs = sorted(band[0] for band in bands.values()) or [""]
+        self._start = hrefs[0].rpartition("/")[0]
+        while not hrefs[-1].startswith(self._start):
+            self._start = self._start.rpartition("/")[0]
         cut = len(self._start)
         self._rests = _shared(*[(name, b[0][cut:], b[1], b[2]) for name, b in bands.items()])
 
