@@ -21,7 +21,6 @@ def _pool_of(features_a_look: int) -> Callable[..., np.ndarray]:
     # Compiled for each width, with unsigned indices: only then does a row become vector code.
     width, length = np.uint64(features_a_look), np.uint64(2 * features_a_look + 1)
 
-    @kernel
     def pool_rows(state: np.ndarray, pixels: np.ndarray, features: np.ndarray) -> np.ndarray:
         rows = np.empty((pixels.size, 2 * features_a_look + 1), np.float32)
         old, new, look = state.reshape(-1), rows.reshape(-1), features.reshape(-1)
@@ -44,7 +43,9 @@ def _pool_of(features_a_look: int) -> Callable[..., np.ndarray]:
                 old[source + k] = new[target + k]
         return rows
 
-    return pool_rows
+    # Cached code is linked by name, so two widths under one name would call each other's.
+    pool_rows.__qualname__ += f"_{features_a_look}"
+    return kernel(pool_rows)
 
 
 @kernel

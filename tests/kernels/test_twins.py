@@ -1,5 +1,9 @@
 """Each kernel against a plain NumPy twin, on seeded random input of awkward shapes."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -182,3 +186,15 @@ def test_gain_counts_only_what_fused_dates_have_not_shown(random, fused):
     twin = np.einsum("dkp,k,p,dp->d", added, worth, doubt, clear)
     found = expected_gains(clear, doubt, likeness, worth, np.array(fused, np.int64))
     np.testing.assert_allclose(found, twin, rtol=1e-4, atol=1e-6)
+
+
+def test_widths_cached_by_different_processes_work_together_in_a_third(tmp_path):
+    script = (
+        "import sys, numpy as np; from headland.kernels.fusion import pool\n"
+        "for w in map(int, sys.argv[1:]):\n"
+        "    state, look = np.zeros((1, 2 * w + 1), 'f4'), np.ones((1, w), 'f4')\n"
+        "    assert pool(state, np.zeros(1, 'u4'), look).tolist() == [[1] * (2 * w + 1)]"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    for widths in (["3"], ["4"], ["3", "4", "3"]):
+        subprocess.run([sys.executable, "-c", script, *widths], env=environment, check=True)
