@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from headland.engine.triage import SETTLED_AT
-from headland.kernels.fusion import pool
+from headland.kernels.pooling import pool
 from headland.models.series import Evidence, SeriesModel
 from headland.stac.reader import Observation
 

@@ -44,7 +44,7 @@ def triage(
     flat = name_causes(log_odds, inside.reshape(-1), looks, traits, SETTLED_AT, margin)
     causes = flat.reshape(rect.shape)
     regions = find_regions(causes, SMALLEST_REGION)
-    doubt = 1 - np.abs(np.tanh(log_odds * np.float32(0.5)))
+    doubt, weights = weigh_doubts(flat, np.exp(-np.abs(log_odds)), _LEAST_DOUBT, _SPECK_WEIGHT)
     pixels, area = int(np.count_nonzero(flat)), int(np.count_nonzero(inside))
     cause, region = Cause.SPECK if pixels else Cause.NONE, None
     if len(regions):
@@ -54,7 +54,7 @@ def triage(
         region = Region(size, rect.top + top, rect.left + left, bottom - top, right - left)
     return Doubts(
         causes,
-        weights=weigh_doubts(flat, doubt, _LEAST_DOUBT, _SPECK_WEIGHT).reshape(rect.shape),
+        weights=weights.reshape(rect.shape),
         total=float(doubt.sum()) - (rect.size - area),  # Pixels outside stay coin tosses.
         pixels=pixels,
         regions=len(regions),

@@ -102,12 +102,18 @@ def name_causes(
 
 
 @kernel
-def weigh_doubts(causes: np.ndarray, doubt: np.ndarray, least: float, speck: float) -> np.ndarray:
-    """What another date could win at each pixel: its doubt, at `least`, and less for a speck."""
-    weights = np.empty(causes.size, np.float32)
+def weigh_doubts(
+    causes: np.ndarray, odds_against: np.ndarray, least: float, speck: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's doubt, and what another date could win there: at `least`, less for a speck.
+
+    `odds_against` are those against the pixel's present verdict, so at most 1.
+    """
+    doubt, weights = np.empty(causes.size, np.float32), np.empty(causes.size, np.float32)
     floor, discount = np.float32(least), np.float32(speck)
     for i in range(causes.size):
+        doubt[i] = np.float32(2) * odds_against[i] / (np.float32(1) + odds_against[i])
         weight = max(doubt[i], floor)
         weight = weight * discount if causes[i] == Cause.SPECK.value else weight
         weights[i] = np.float32(0) if causes[i] == Cause.NONE.value else weight
-    return weights
+    return doubt, weights

@@ -1,51 +1,8 @@
 """Fusing one more look, or the neighbours' verdicts, into what is known of each pixel."""
 
-from collections.abc import Callable
-from functools import cache
-
 import numpy as np
 
 from headland.kernels.jit import kernel
-
-
-def pool(state: np.ndarray, pixels: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """Add `features` to the rows `pixels` of `state`, and return those rows.
-
-    A row is the running maximum, the running mean, and the count of looks. It starts as zeros.
-    """
-    return _pool_of(features.shape[1])(state, pixels, features)
-
-
-@cache
-def _pool_of(features_a_look: int) -> Callable[..., np.ndarray]:
-    # Compiled for each width, with unsigned indices: only then does a row become vector code.
-    width, length = np.uint64(features_a_look), np.uint64(2 * features_a_look + 1)
-
-    def pool_rows(state: np.ndarray, pixels: np.ndarray, features: np.ndarray) -> np.ndarray:
-        rows = np.empty((pixels.size, 2 * features_a_look + 1), np.float32)
-        old, new, look = state.reshape(-1), rows.reshape(-1), features.reshape(-1)
-        for i in range(pixels.size):
-            source, target, seen = (
-                np.uint64(pixels[i]) * length,
-                np.uint64(i) * length,
-                np.uint64(i) * width,
-            )
-            count = old[source + width + width] + np.float32(1)
-            share = np.float32(1) / count
-            sink = np.float32(0) if count > 1 else -np.float32(np.inf)  # No maximum yet.
-            for k in range(width):
-                value, highest = look[seen + k], old[source + k] + sink
-                mean = old[source + width + k]
-                new[target + k] = highest if highest > value else value
-                new[target + width + k] = mean + (value - mean) * share
-            new[target + width + width] = count
-            for k in range(length):
-                old[source + k] = new[target + k]
-        return rows
-
-    # Cached code is linked by name, so two widths under one name would call each other's.
-    pool_rows.__qualname__ += f"_{features_a_look}"
-    return kernel(pool_rows)
 
 
 @kernel

@@ -37,14 +37,17 @@ def gather_reflectance(
     `scene` numbers the scenes from 1; `scale` and `offset` are [scene, band].
     """
     out = np.empty((raw.shape[0], pixels.size), np.float32)
+    numbers = np.empty(pixels.size, raw.dtype)
     for band in range(raw.shape[0]):
         values, line = raw[band], out[band]
+        for i in range(pixels.size):  # Gathered first, so that the arithmetic is vector code.
+            numbers[i] = values[pixels[i]]
         if scale.shape[0] == 1:
             gain, shift = scale[0, band], offset[0, band]
             for i in range(pixels.size):
-                line[i] = np.float32(values[pixels[i]]) * gain + shift
+                line[i] = np.float32(numbers[i]) * gain + shift
         else:
             for i in range(pixels.size):
                 k = scene[pixels[i]] - 1
-                line[i] = np.float32(values[pixels[i]]) * scale[k, band] + offset[k, band]
+                line[i] = np.float32(numbers[i]) * scale[k, band] + offset[k, band]
     return out

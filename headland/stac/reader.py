@@ -15,6 +15,7 @@ from headland.kernels.masking import (
     NO_DATA,
     gather_reflectance,
 )
+from headland.stac.hrefs import is_remote
 from headland.stac.masks import drop_missing, state_of
 from headland.stac.network import Network
 from headland.stac.scene import Asset, Scene, by_day
@@ -25,6 +26,8 @@ U = TypeVar("U")
 
 # Enough requests at once to hide a distant server's latency.
 _CONNECTIONS = 48
+# A disk needs far fewer, and each thread costs GDAL its own start-up and memory.
+_FILES_AT_ONCE = 4
 # Overlapping granules disagree a little on clouds. Less than this is not worth a second read.
 _WORTH_ANOTHER_SCENE = 0.01
 
@@ -70,9 +73,9 @@ class Observation:
 
 
 @cache
-def _shared_threads(purpose: str) -> ThreadPoolExecutor:
+def _shared_threads(purpose: str, count: int = _CONNECTIONS) -> ThreadPoolExecutor:
     # GDAL keeps its connections and its PROJ state by thread, so threads outlive a reader.
-    return ThreadPoolExecutor(_CONNECTIONS, f"headland-{purpose}")
+    return ThreadPoolExecutor(count, f"headland-{purpose}")
 
 
 class Reader:
@@ -83,9 +86,13 @@ class Reader:
         self._network = network
         self._sources: dict[date, dict[Asset, Source]] = {}
         self._pending: list[Future] = []
-        # Under a provider's limit each thread is one connection, and ends with the reader.
-        limit = network.connections
-        self._files = ThreadPoolExecutor(limit) if limit else _shared_threads("files")
+        if network.connections:
+            # Under a provider's limit each thread is one connection, and ends with the reader.
+            self._files = ThreadPoolExecutor(network.connections)
+        elif any(is_remote(scenes[0].lead_band.href) for scenes in self.days.values()):
+            self._files = _shared_threads("requests")
+        else:
+            self._files = _shared_threads("files", _FILES_AT_ONCE)
 
     def __enter__(self) -> Self:
         return self

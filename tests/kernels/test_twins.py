@@ -1,8 +1,5 @@
 """Each kernel against a plain NumPy twin, on seeded random input of awkward shapes."""
 
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -16,9 +13,10 @@ from headland.kernels.ambiguity import (
     sight_of,
     weigh_doubts,
 )
-from headland.kernels.fusion import average_look_alikes, pool, scatter
+from headland.kernels.fusion import average_look_alikes, scatter
 from headland.kernels.gain import expected_gains
 from headland.kernels.masking import CLEAR, NO_DATA, classify_mask, drop_nodata, gather_reflectance
+from headland.kernels.pooling import pool
 from headland.kernels.regions import find_regions
 from headland.kernels.tiling import coarse_sums, resample, select_pixels
 
@@ -81,7 +79,7 @@ def test_each_pixel_is_scaled_as_its_own_scene_says(random, scenes):
     np.testing.assert_allclose(found, twin, atol=1e-6)
 
 
-@pytest.mark.parametrize("width", [3, 16])
+@pytest.mark.parametrize("width", [3, 16, 17])
 def test_pooling_keeps_the_maximum_mean_and_count_of_each_pixels_own_looks(random, width):
     looks, clear = floats(random, 5, 30, width) - 0.9, random.random((5, 30)) < 0.6
     clear[0] = True
@@ -156,9 +154,12 @@ def test_causes_are_named_in_order_of_precedence(random):
 
 
 def test_specks_weigh_less_and_settled_pixels_nothing(random):
-    causes, doubt = random.integers(0, len(Cause), 200, np.uint8), floats(random, 200)
+    causes, log_odds = random.integers(0, len(Cause), 200, np.uint8), floats(random, 200) * 12 - 6
+    chance = 1 / (1 + np.exp(-log_odds))
+    doubt = 2 * np.minimum(chance, 1 - chance)
     twin = np.maximum(doubt, 0.1) * np.where(causes == Cause.SPECK, 0.25, causes != Cause.NONE)
-    np.testing.assert_allclose(weigh_doubts(causes, doubt, 0.1, 0.25), twin, rtol=1e-6)
+    found = weigh_doubts(causes, np.exp(-np.abs(log_odds)), 0.1, 0.25)
+    np.testing.assert_allclose(found, (doubt, twin), atol=1e-6)
 
 
 def test_regions_match_connected_components(random, shape):
@@ -186,15 +187,3 @@ def test_gain_counts_only_what_fused_dates_have_not_shown(random, fused):
     twin = np.einsum("dkp,k,p,dp->d", added, worth, doubt, clear)
     found = expected_gains(clear, doubt, likeness, worth, np.array(fused, np.int64))
     np.testing.assert_allclose(found, twin, rtol=1e-4, atol=1e-6)
-
-
-def test_widths_cached_by_different_processes_work_together_in_a_third(tmp_path):
-    script = (
-        "import sys, numpy as np; from headland.kernels.fusion import pool\n"
-        "for w in map(int, sys.argv[1:]):\n"
-        "    state, look = np.zeros((1, 2 * w + 1), 'f4'), np.ones((1, w), 'f4')\n"
-        "    assert pool(state, np.zeros(1, 'u4'), look).tolist() == [[1] * (2 * w + 1)]"
-    )
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    for widths in (["3"], ["4"], ["3", "4", "3"]):
-        subprocess.run([sys.executable, "-c", script, *widths], env=environment, check=True)
