@@ -12,6 +12,7 @@ from headland.assess.estimators import Estimate, Strata, Z, accuracies
 from headland.assess.ground import blocks_of, open_finished
 from headland.assess.legend import UNKNOWN, Legend
 from headland.assess.points import Points
+from headland.assess.recognition import with_design_restored
 from headland.assess.reference import read_reference
 from headland.assess.regions import Regions
 from headland.assess.strata import FARMLAND, UNOBSERVED, Census, take_census
@@ -31,7 +32,7 @@ def area(
     census = take_census(run, regions)
     report = {"format_version": REPORT_FORMAT, **_mapped(census.hectares.sum(axis=0))}
     if isinstance(reference, Points):
-        return report | _estimated(run, reference, census, regions)
+        return report | _estimated(run, with_design_restored(reference, run), census, regions)
     return report | _counted(run, reference, census, regions)
 
 

@@ -14,6 +14,7 @@ from headland.assess.ground import blocks_of, labelled_on_map, open_finished
 from headland.assess.legend import UNKNOWN, Legend
 from headland.assess.lineage import learned_from_file, was_taught
 from headland.assess.points import Points
+from headland.assess.recognition import with_design_restored
 from headland.assess.reference import read_reference
 from headland.assess.scores import PERCENTS, error_matrix, reliability, scores, tabulate
 from headland.engine.records import NODATA
@@ -50,7 +51,8 @@ def evaluate(location: str | os.PathLike[str], path: Path, legend: Legend) -> di
     run, tally = open_finished(location), _Tally()
     reference = read_reference(path, legend)
     if isinstance(reference, Points):
-        weighting, intervals, warnings = _tally_points(run, reference, tally)
+        points = with_design_restored(reference, run)
+        weighting, intervals, warnings = _tally_points(run, points, tally)
     else:
         weighting, intervals, warnings = "area", None, _tally_cover(run, reference, tally)
     if not tally.labels:

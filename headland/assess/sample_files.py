@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from headland.assess.legend import column_key, is_blank
+from headland.assess.recognition import KEY_SUFFIX
 from headland.assess.tables import read_table
 from headland.assess.vectors import Layer
 from headland.errors import InputError
@@ -53,7 +54,7 @@ def write_sample(rows: pd.DataFrame, key: dict[str, Any], paths: list[Path]) -> 
     """Every cell is Headland's own text or a number, so a spreadsheet finds no formula to run."""
     table = rows.round({"lon": 7, "lat": 7}).assign(farmland=pd.NA, note=pd.NA)[_COLUMNS]
     table = table.astype({"farmland": "Int32", "note": "string"}).reset_index(drop=True)
-    folder, key_path = paths[0].parent, paths[0].with_suffix(".design.json")
+    folder, key_path = paths[0].parent, paths[0].with_suffix(KEY_SUFFIX)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         for path in paths:
@@ -63,7 +64,8 @@ def write_sample(rows: pd.DataFrame, key: dict[str, Any], paths: list[Path]) -> 
             else:
                 places = geopandas.points_from_xy(table.lon, table.lat, crs=LONLAT)
                 geopandas.GeoDataFrame(table, geometry=places).to_file(built, layer="sample")
-        Path(scratch, key_path.name).write_text(json.dumps(key, indent=2) + "\n")
+        drawn = table[["point", "lon", "lat", "stratum"]].to_dict("list")
+        Path(scratch, key_path.name).write_text(json.dumps(key | {"drawn": drawn}, indent=2) + "\n")
         check_free(paths)  # Drawing from a large map takes long enough for someone to start.
         for path in (*paths, key_path):
             Path(scratch, path.name).replace(path)

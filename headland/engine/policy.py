@@ -17,7 +17,7 @@ from headland.engine.settings import Settings
 from headland.engine.survey import Survey
 from headland.engine.tile import Tile
 
-# The doubt that a read must promise to remove, for each pixel of its chunk.
+# The doubt that a read must promise to remove, for each pixel of the area in its chunk.
 _PRICE = 0.0005
 # Filling a hole of this many pixels is worth any read.
 _SMALLEST_HOLE = 1
@@ -45,11 +45,11 @@ class Policy:
         self._survey, self._settings = survey, settings
         self._budget = settings.budget(len(survey.days))
         self._prospects = {tile: Prospects(tile, survey) for tile in tiles} if survey.keys else {}
-        self._chunks = [
-            (chunk.size, members)
-            for chunk in block.rect.cut(CHUNK, block.anchor)
-            if (members := [tile for tile in self._prospects if tile.rect.overlap(chunk)])
-        ]
+        # Last first: GDAL takes blocks read in order for a stream, and fetches a third too much.
+        chunks = reversed(list(block.rect.cut(CHUNK, block.anchor)))
+        groups = ([tile for tile in self._prospects if tile.rect.overlap(c)] for c in chunks)
+        # Priced by the area within them, or scattered parcels could never pay for a second look.
+        self._chunks = [(sum(tile.area for tile in group), group) for group in groups if group]
         self._offers = {tile: self._offer(tile) for tile in self._prospects}
         self._settled: set[Tile] = set()
 
@@ -131,8 +131,8 @@ class Policy:
             return f"Glanced at {when}, the clearest view near the middle of the season."
         if self._settings.strategy == "all":
             return f"Asked for {when} because the strategy reads every date."
-        if offer.bid[day] > 2 * offer.gain[day] * prospects.clear_share[day]:
-            why = "its cloud mask is clear over pixels not yet seen"
+        if offer.for_holes[day]:
+            why = "it was the likeliest to show the pixels not yet seen"
         else:
             key = days[prospects.key_served_by(day)]
             why = words.why_key_date(days[day], key, self._survey.previews)

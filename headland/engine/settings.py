@@ -18,6 +18,10 @@ class Settings:
         return self.strategy == "on-demand"
 
     @property
+    def rehearses(self) -> bool:
+        return self.on_demand and "temporal" in self.queries and self.max_dates > 1
+
+    @property
     def asks_neighbours(self) -> bool:
         # The controls ask too, so that they differ from on-demand in their dates alone.
         return self.strategy != "glance" and "spatial" in self.queries

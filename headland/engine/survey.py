@@ -14,7 +14,7 @@ from scipy.ndimage import maximum_filter
 from headland.engine.layout import TILE, Piece, Rect
 from headland.engine.rehearsal import MARGINS, Rehearsal
 from headland.engine.settings import Settings
-from headland.engine.spacing import spread
+from headland.engine.spacing import day_numbers, spread
 from headland.models.series import SeriesModel
 from headland.stac.reader import Reader, Request
 from headland.stac.source import Blocks
@@ -25,6 +25,7 @@ _BESIDE_CLEAR = 16
 _COARSEST_STEP = 16  # The last overview of a Sentinel-2 COG.
 _FEWEST_PLACES = 256
 _MOST_PREVIEWS = 24
+_NEARBY_DAYS = 25
 # An audit widens a tile's margin while more than this share of its places is overturned.
 _TOLERATED = 0.02
 
@@ -52,12 +53,7 @@ class Survey:
 
 def survey_cell(cell: Piece, reader: Reader, model: SeriesModel, settings: Settings) -> Survey:
     days, step = list(reader.days), _step_for(cell.rect)
-    grid = cell.grid[cell.rect.slices()]
-    coarse = GeoBox(
-        (-(-grid.height // step), -(-grid.width // step)),
-        grid.transform @ Affine.scale(step),
-        grid.crs,
-    )
+    grid, coarse = cell.grid[cell.rect.slices()], coarse_grid(cell)
     inside = cell.inside(coarse, all_touched=True)
     chance, blocks = _chances(reader, coarse)
     shares = np.array(
@@ -66,7 +62,7 @@ def survey_cell(cell: Piece, reader: Reader, model: SeriesModel, settings: Setti
     evenly = spread(days, shares, settings.max_dates)
     keys = [(day, 1 / (len(evenly) + 1)) for day in evenly]
     survey = Survey(cell.rect, step, days, chance, keys, 0, [], sum(blocks.values()))
-    if not (keys and settings.on_demand and settings.budget(len(days)) > 1):
+    if not (keys and settings.rehearses):
         return survey
 
     candidates = _worth_previewing(survey, shares, reader, grid, coarse, settings.max_dates)
@@ -83,6 +79,23 @@ def survey_cell(cell: Piece, reader: Reader, model: SeriesModel, settings: Setti
     return Survey(cell.rect, step, days, chance, keys, len(previews), widened, sum(blocks.values()))
 
 
+def coarse_grid(cell: Piece) -> GeoBox:
+    step, grid = _step_for(cell.rect), cell.grid[cell.rect.slices()]
+    shape = (-(-grid.height // step), -(-grid.width // step))
+    return GeoBox(shape, grid.transform @ Affine.scale(step), grid.crs)
+
+
+def previews_afforded(full: int, preview: int, dates: int, max_dates: int) -> int:
+    """How many of `dates` to preview, given the bytes of a full date and of a preview.
+
+    Previews may cost as much as the looks. Too few to choose among are not worth having.
+    """
+    affordable = max_dates * full // max(preview, 1)
+    if affordable < min(dates, 2 * max_dates) or preview > full / 2:
+        return 0
+    return min(affordable, dates, max(_MOST_PREVIEWS, 2 * max_dates))
+
+
 def _step_for(cell: Rect) -> int:
     step = _COARSEST_STEP
     while step > 1 and cell.size < _FEWEST_PLACES * step**2:
@@ -92,13 +105,15 @@ def _step_for(cell: Rect) -> int:
 
 def _chances(reader: Reader, coarse: GeoBox) -> tuple[np.ndarray, Blocks]:
     chance, blocks = np.zeros((len(reader.days), *coarse.shape), np.uint8), Blocks()
-    views = zip(reader.days.values(), reader.clear_views(coarse), strict=True)
+    # With a rim, so that a scene which only grazes the cell is found from outside it.
+    views = zip(reader.days.values(), reader.clear_views(coarse.pad(1)), strict=True)
     for index, (scenes, (clear, read)) in enumerate(views):
         blocks.update(read)
         # With no mask to place the clouds, the catalog's figure for them is the best guess.
         cloud_cover = (scenes[0].cloud_cover or 0) if scenes[0].mask is None else 0
-        chance[index] = maximum_filter(clear, 3) * np.uint8(_BESIDE_CLEAR)
-        chance[index][clear] = max(SURELY_CLEAR * (1 - cloud_cover / 100), _BESIDE_CLEAR)
+        surely = max(SURELY_CLEAR * (1 - cloud_cover / 100), _BESIDE_CLEAR)
+        beside = maximum_filter(clear, 3) * _BESIDE_CLEAR
+        chance[index] = np.where(clear, surely, beside)[1:-1, 1:-1]
     return chance, blocks
 
 
@@ -108,12 +123,12 @@ def _worth_previewing(
     """The dates to preview, or none where too few can be had for what the files would charge."""
     glance = survey.keys[0][0]
     full, preview = (reader.cost(survey.days[glance], on) for on in (grid, coarse))
-    affordable = max_dates * full // max(preview, 1)  # Previews may cost as much as the looks.
-    mostly_clear = np.where(shares >= shares.max() / 2, shares, 0)
-    if affordable < min(int(np.count_nonzero(mostly_clear)), 2 * max_dates) or preview > full / 2:
-        return []
-    count = min(affordable, max(_MOST_PREVIEWS, 2 * max_dates))
-    return sorted({glance, *spread(survey.days, mostly_clear, count)})
+    # A wet season is always cloudy, so a date is compared only with those around it.
+    numbers = day_numbers(survey.days)
+    best_nearby = (shares * (np.abs(numbers[:, None] - numbers) <= _NEARBY_DAYS)).max(axis=1)
+    useful = np.where(shares >= np.maximum(best_nearby / 2, shares.max() / 10), shares, 0)
+    count = previews_afforded(full, preview, int(np.count_nonzero(useful)), max_dates)
+    return sorted({glance, *spread(survey.days, useful, count)}) if count else []
 
 
 def _audit(cell: Piece, step: int, overturned: np.ndarray) -> list[tuple[Rect, int]]:

@@ -14,10 +14,14 @@ from headland.kernels.tiling import select_pixels
 from headland.models.series import Evidence, SeriesModel
 from headland.stac.reader import Observation
 
+# A shift in log-odds that moves a probability by up to 0.025.
+_NOTICEABLE = 0.1
+
 
 class Tile:
     def __init__(self, rect: Rect, inside: np.ndarray, model: SeriesModel, margin: float) -> None:
         self.rect, self.inside = rect, inside
+        self.area = int(np.count_nonzero(inside))
         self.evidence = Evidence(model, rect.size)
         self.looks = np.zeros(rect.size, np.uint8)
         self.traits = np.zeros((4, rect.size), np.int8)
@@ -69,8 +73,11 @@ class Tile:
     def revise(self, wanted: np.ndarray, log_odds: np.ndarray, step: Step) -> None:
         """Take the neighbours' verdict for the `wanted` pixels. No date may follow this."""
         wanted, log_odds = wanted.reshape(-1), log_odds.reshape(-1)
-        lowered = (log_odds < self.log_odds).view(np.uint8)
-        sights = (np.uint8(Sight.RAISED_BY_NEIGHBOURS) + lowered) * wanted
+        shift = log_odds - self.log_odds
+        sights = np.full(shift.size, Sight.KEPT_BY_NEIGHBOURS, np.uint8)
+        sights[shift > _NOTICEABLE] = Sight.RAISED_BY_NEIGHBOURS
+        sights[shift < -_NOTICEABLE] = Sight.LOWERED_BY_NEIGHBOURS
+        sights *= wanted
         changed = int(np.count_nonzero(((log_odds > 0) != (self.log_odds > 0)) & wanted))
         self.evidence.log_odds = np.where(wanted, log_odds, self.log_odds)
         self._log(step, sights, pixels_fused=int(np.count_nonzero(wanted)), pixels_changed=changed)
@@ -96,7 +103,7 @@ class Tile:
             self.rect,
             outcome,
             [*self.steps, self.begin("none", words.why_stopped(outcome, self.doubts))],
-            pixels=int(np.count_nonzero(self.inside)),
+            pixels=self.area,
             probability=as_percent(self.log_odds, self.looks).reshape(shape),
             glance=self._glance.reshape(shape),
             looks=np.where(self.inside, self.looks.reshape(shape), np.uint8(NODATA)),

@@ -58,7 +58,7 @@ def saw(sights: np.ndarray, hidden: int) -> str:
 
 def why_stopped(outcome: Outcome, doubts: Doubts) -> str:
     if outcome == "unobserved":
-        return "No date gave a clear view of this tile."
+        return "No clear view of this tile was found."
     why = {
         "settled": "Settled: no region is in doubt.",
         "budget_spent": "Stopped: the budget of dates is spent.",

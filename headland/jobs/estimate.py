@@ -5,19 +5,20 @@ from dataclasses import dataclass
 import shapely
 from dask.system import CPU_COUNT
 
-from headland.engine.layout import CHUNK
+from headland.engine.survey import coarse_grid, previews_afforded
 from headland.jobs.area import square_km
+from headland.jobs.folder import existing_run
 from headland.jobs.job import Job
 from headland.jobs.pieces import SceneIndex
 from headland.jobs.plan import Order, Plan, check_job, make_plan, network_of
+from headland.runs.store import open_store
 from headland.runs.zone import Cell, Zone
 from headland.stac.reader import Reader
 
 # From `benchmarks.speed` on one core of an AMD EPYC, for a million pixels of one date.
 _SECONDS_A_MEGAPIXEL = 0.11
 _START_SECONDS = 5
-# Previews and masks, in full dates.
-_SURVEY_DATES = 0.2
+_SCENES_TRIED = 10
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Estimate:
 
 def estimate(job: Job) -> Estimate:
     order = check_job(job)
+    if job.out:
+        existing_run(open_store(job.out), order)
     plan = make_plan(job, order.search)
     index = SceneIndex(plan.scenes)
     cells = [(zone, cell) for zone in plan.layout.zones for cell in zone.cells()]
@@ -58,7 +61,7 @@ def estimate(job: Job) -> Estimate:
         dates = index.dates_over(zone, cell.rect)
         pixels, offered = pixels + size, offered + size * dates
         reading += size * min(dates, order.settings.budget(dates))
-    price = _bytes_a_pixel(order, plan, index, cells)
+    price, survey_price = _prices(order, plan, index, cells)
     blocks = sum(len(cell.blocks) for _, cell in cells)
     workers = job.workers or CPU_COUNT
     return Estimate(
@@ -70,7 +73,7 @@ def estimate(job: Job) -> Estimate:
         dates_available=len({scene.day for scene in plan.scenes}),
         bands=plan.layout.bands,
         dates_per_tile=round(reading / pixels, 1),
-        expected_bytes=round(price * (reading + _SURVEY_DATES * pixels)),
+        expected_bytes=round(price * reading + survey_price * pixels),
         all_dates_bytes=round(price * offered),
         workers=workers,
         expected_seconds=round(
@@ -85,15 +88,21 @@ def _describe(zone: Zone, cells: list[tuple[Zone, Cell]]) -> ZoneEstimate:
     return ZoneEstimate(zone.crs, zone.transform[0], *zone.shape, blocks)
 
 
-def _bytes_a_pixel(
+def _prices(
     order: Order, plan: Plan, index: SceneIndex, cells: list[tuple[Zone, Cell]]
-) -> float:
-    """What the clearest scene charges for one chunk. A small area pays for whole source blocks."""
+) -> tuple[float, float]:
+    """Bytes a pixel for one date in full, and for all previews, by the largest cell's files.
+
+    A small area pays for whole source blocks, so its price is high.
+    """
     for zone, cell in sorted(cells, key=lambda entry: -entry[1].rect.size):
-        chunk = max(cell.rect.cut(CHUNK, cell.anchor), key=lambda rect: rect.size)
-        scenes = index.piece(zone, cell, chunk, shapely.Polygon()).scenes
-        for scene in sorted(scenes[:10], key=lambda scene: scene.cloud_cover or 0):
+        piece = index.piece(zone, cell, cell.rect, shapely.Polygon())
+        for scene in piece.scenes[:_SCENES_TRIED]:  # Those that cover it, in its CRS, come first.
             with Reader([scene], network_of(order.job, plan.scenes)) as reader:
-                if cost := reader.cost(scene.day, zone.grid[chunk.slices()]):
-                    return cost / chunk.size
-    return 0
+                grids = (zone.grid[cell.rect.slices()], coarse_grid(piece))
+                full, preview = (reader.cost(scene.day, grid) for grid in grids)
+            if full:
+                dates, settings = index.dates_over(zone, cell.rect), order.settings
+                count = previews_afforded(full, preview, dates, settings.max_dates)
+                return full / cell.rect.size, settings.rehearses * count * preview / cell.rect.size
+    return 0, 0

@@ -25,6 +25,7 @@ class Sight(IntEnum):
     GREEN = 5
     RAISED_BY_NEIGHBOURS = 6
     LOWERED_BY_NEIGHBOURS = 7
+    KEPT_BY_NEIGHBOURS = 8
 
 
 class Cause(IntEnum):

@@ -9,6 +9,7 @@ from pydantic import AliasPath, BaseModel, BeforeValidator, Field, ValidationErr
 from headland.errors import InputError
 
 CARD_FORMAT = 1
+_TOO_DARK = 0.026  # As bright as 8-bit imagery gets at the usual scale of 0.0001.
 
 
 def _property(name: str, *deeper: str | int) -> AliasPath:
@@ -31,6 +32,8 @@ class FamiliarSpectra(BaseModel, frozen=True):
 
     def count_strange(self, reflectance: np.ndarray, bands: list[str]) -> int:
         spectra = reflectance[[bands.index(band) for band in self.bands]].T
+        if spectra.max() < _TOO_DARK:  # Water is near a centre, but no whole block is this black.
+            return len(spectra)
         squares = ((spectra[:, None] - np.array(self.centres, np.float32)) ** 2).sum(axis=2)
         return int((squares.min(axis=1) > self.radius**2).sum())
 

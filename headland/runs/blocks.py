@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from odc.geo.geobox import GeoBox
 
 from headland.engine.layout import Rect
-from headland.engine.records import NODATA, BlockResult
+from headland.engine.records import NODATA, BlockResult, TileResult
 from headland.runs.manifest import FORMAT_VERSION, Tally
 from headland.runs.zone import pixel_hectares
 
@@ -96,6 +96,7 @@ def encode_block(result: BlockResult, zone: str, grid: GeoBox) -> tuple[bytes, T
         tile_dates=sum(row["dates"] for row in rows),
         outcomes=Counter(row["outcome"] for row in rows),
         bytes_read=sum(row["bytes"] for row in rows),
+        thin_ha=float(np.dot([_thinly_seen(tile) for tile in result.tiles], hectares)),
         spectra_sampled=result.sampled,
         spectra_strange=result.strange,
         **{name: sum(row[name] for row in rows) for name in totals},
@@ -121,6 +122,12 @@ def unpack_sights(packed: bytes, rect: Rect, row: int, col: int) -> list[int]:
     planes = np.frombuffer(packed, np.uint8).reshape(-1, *rect.shape)
     pairs = planes[:, row - rect.top, col - rect.left].tolist()
     return [sight for pair in pairs for sight in (pair & 15, pair >> 4)]
+
+
+def _thinly_seen(tile: TileResult) -> int:
+    """Pixels left in doubt on one or two looks."""
+    in_doubt = (tile.probability > 10) & (tile.probability < 90)
+    return int(np.count_nonzero(in_doubt & (tile.looks < 3)))
 
 
 def _pack(sights: list[np.ndarray]) -> bytes:

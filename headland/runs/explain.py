@@ -26,6 +26,7 @@ _SIGHTS = {
     Sight.GREEN: "green then",
     Sight.RAISED_BY_NEIGHBOURS: "its look-alikes moved it towards farmland",
     Sight.LOWERED_BY_NEIGHBOURS: "its look-alikes moved it away from farmland",
+    Sight.KEPT_BY_NEIGHBOURS: "its look-alikes hardly moved it",
 }
 
 
@@ -44,7 +45,7 @@ def explain(run: StoredRun, lon: float, lat: float) -> str:
         final, first = (
             run.read(layer, zone, pixel).item() for layer in ("probability", "glance_probability")
         )
-        return _story(f"{lon}, {lat}", tile, list(sights), first, final)
+        return _story(f"{round(lon, 6)}, {round(lat, 6)}", tile, list(sights), first, final)
     centre = centre_of(run.layout.area)
     raise InputError(
         f"Longitude {lon}, latitude {lat} is outside the mapped area, which lies around "

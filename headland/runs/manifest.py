@@ -24,6 +24,7 @@ class Tally(BaseModel):
     area_ha: float = 0
     observed_ha: float = 0
     farmland_ha: float = 0
+    thin_ha: float = 0  # Left in doubt on one or two looks.
     bytes_read: int = 0
     spectra_sampled: int = 0
     spectra_strange: int = 0

@@ -8,7 +8,7 @@ from headland.runs.stored import StoredRun
 
 _STRANGE_SHARE = 0.2
 _UNOBSERVED_SHARE = 0.01
-_FEW_DATES = 4
+_THIN_SHARE = 0.1
 
 
 def summarise(run: StoredRun) -> dict[str, Any]:
@@ -28,6 +28,7 @@ def summarise(run: StoredRun) -> dict[str, Any]:
         "farmland_ha": round(total("farmland_ha"), 2),
         "area_ha": round(total("area_ha"), 2),
         "unobserved_ha": round(total("area_ha") - total("observed_ha"), 2),
+        "thinly_seen_ha": round(total("thin_ha"), 2),
         "map": "farmland.vrt" if layout.zoned else "farmland.tif",
         "season": [day.isoformat() for day in layout.days],
         "strategy": manifest.fingerprint["strategy"],
@@ -66,9 +67,10 @@ def _warnings(summary: dict[str, Any]) -> list[str]:
             f"{summary['unobserved_ha'] / summary['area_ha']:.0%} of the area had no clear view "
             "on the dates that were read. It is 255 in the map, and not in the hectares."
         )
-    if summary["dates_available"] < _FEW_DATES:
+    if summary["thinly_seen_ha"] > _THIN_SHARE * summary["area_ha"]:
         warnings.append(
-            f"Dates on offer: {summary['dates_available']}. Telling crops from grass takes "
-            "several across the season."
+            f"{summary['thinly_seen_ha'] / summary['area_ha']:.0%} of the area is in doubt after "
+            "only one or two clear looks, so the map probably misses farmland. Telling crops from "
+            "grass takes several dates across the season."
         )
     return warnings

@@ -214,7 +214,7 @@ class Reader:
             if scene.mask is None:
                 state = self._unmasked_state(scene, grid, blocks)
             clear |= state == CLEAR
-            if state.all():  # This scene holds the whole grid, so the rest repeat it.
+            if clear.all():
                 break
         self._release(day)
         return clear, blocks

@@ -1,5 +1,6 @@
 """Reading one asset onto a grid, through faults, and counting what that cost."""
 
+import itertools
 import math
 import re
 import threading
@@ -37,6 +38,7 @@ _DRIVERS = ["GTiff", "JP2OpenJPEG"]
 _OVERVIEW_TOLERANCE = 0.9
 # JPEG 2000 does not tell the size of its tiles. Sentinel-2's shrink to about this share.
 _JP2_COMPRESSION = 0.55
+_opens = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -73,14 +75,16 @@ def gdal_options(href: str, network: Network) -> dict[str, str]:
         "GDAL_HTTP_LOW_SPEED_LIMIT": "100",
         "GDAL_HTTP_MULTIRANGE": "SERIAL" if network.connections else "PARALLEL",
         # GDAL would otherwise remember a failure, and a retry would never reach the server.
-        "CPL_VSIL_CURL_NON_CACHED": "/vsicurl/:/vsis3/",
+        "CPL_VSIL_CURL_NON_CACHED": "/vsis3/",
     }
 
 
 def gdal_path(href: str) -> str:
     if href.startswith("s3://"):
         return f"/vsis3/{href.removeprefix('s3://')}"
-    return f"/vsicurl/{href}" if is_remote(href) else href
+    # A fragment is never sent, but gives each open a fresh place in GDAL's cache. Switching the
+    # cache off, as for S3, costs one to three more requests a file.
+    return f"/vsicurl/{href.partition('#')[0]}#{next(_opens)}" if is_remote(href) else href
 
 
 class Source:
@@ -205,7 +209,8 @@ class Source:
                     with raising_faults():
                         return action()
                 except Exception as error:
-                    self._refused = self._path if "code: 403" in _reason(error) else ""
+                    refused = "code: 403" in _reason(error)
+                    self._refused = self._path.partition("#")[0] if refused else ""
                     self._close()
                     raise
 

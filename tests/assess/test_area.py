@@ -47,6 +47,17 @@ def test_the_estimate_finds_the_farmland_under_the_clouds(mapped, drawn):
     assert f"{found['farmland_ha']:.0f} ha (95% interval {low:.0f} to {high:.0f} ha" in text
 
 
+def test_a_sample_cut_down_to_places_and_labels_gets_its_strata_back(mapped, drawn):
+    table, path, expected = drawn
+    plain = path.with_name("plain.csv")
+    table[["lon", "lat", "farmland"]].round(6).to_csv(plain, index=False)
+    found = report("area", mapped.run, plain)
+    assert found["interval_ha"] == pytest.approx(expected["interval_ha"])
+    assert found["probability_sample"]
+    assert warned(found, "lost its strata")
+    assert report("evaluate", mapped.run, plain)["weighting"] == "design"
+
+
 def test_a_spreadsheet_or_qgis_may_save_the_sample(mapped, drawn, tmp_path):
     table, _, expected = drawn
     sheet = table.sort_values("lat").round({"stratum_ha": 2, "lon": 6, "lat": 6})

@@ -109,6 +109,7 @@ def test_a_sample_is_weighted_by_its_design(mapped, tmp_path):
     assert low < found["iou"] < high < low + 0.08
     assert found["iou"] == pytest.approx(0.75, abs=0.06)
     table[["lon", "lat", "farmland"]].to_csv(tmp_path / "bare.csv", index=False)
+    (tmp_path / "sample.design.json").unlink()
     assert report("evaluate", mapped.run, tmp_path / "bare.csv")["intervals"] is None
 
 

@@ -1,6 +1,5 @@
 """Each kernel against a plain NumPy twin, on seeded random input of awkward shapes."""
 
-
 import numpy as np
 import pytest
 from scipy import ndimage
