@@ -92,7 +92,7 @@ def every_date(library: str, catalog: str, out: str, threads: int) -> None:
     farmland = dask.array.map_blocks(
         lambda *blocks: classify(days, *blocks), *layers, drop_axis=0, meta=np.uint8([[]])
     )
-    # Threads beat a local cluster here: reads and ONNX release the GIL, and nothing is copied.
+    # Threads, since reads and ONNX release the GIL, and a cluster would copy every chunk.
     computed = farmland.compute(scheduler="threads", num_workers=threads)
     write_cog(wrap_xr(computed, GRID, nodata=255), out, overwrite=True, zlevel=1)
 
@@ -146,6 +146,6 @@ if __name__ == "__main__":
     else:
         began = time.perf_counter()
         # Over a network, more threads than cores keep the cores busy.
-        every_date(name, source, rest[0], 16 if source.startswith("http") else CPU_COUNT)
+        every_date(name, source, rest[0], 4 * CPU_COUNT if source.startswith("http") else CPU_COUNT)
         seconds = time.perf_counter() - began
     print(json.dumps({"seconds": seconds}))

@@ -1,6 +1,6 @@
 """The speed table: python -m benchmarks.speed --shared ../shared --work FOLDER
 
-It writes about 9 GB into FOLDER on first use. It needs Linux, and an otherwise idle machine.
+It writes about 8 GB into FOLDER on first use. It needs Linux, and an otherwise idle machine.
 """
 
 import argparse
