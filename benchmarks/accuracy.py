@@ -106,7 +106,7 @@ def plot(results: pd.DataFrame, path: Path) -> None:
             axis.plot(x[curve], y[curve], style, label=name)
         axis.plot(x["all"], y["all"], "kD", label="all")
         axis.plot(x[_RULE], y[_RULE], "x", color="grey", label=_RULE)
-        axis.set(title=place, xscale="log", ylim=(0, 1.02), xlim=(0.8, 80))
+        axis.set(title=place, xscale="log", ylim=(0, 1.02), xlim=(0.8, 90))
         axis.set_xticks([1, 2, 4, 6, 12, 24, 48], ["1", "2", "4", "6", "12", "24", "48"])
         axis.minorticks_off()
     axes[0, 0].legend(loc="lower right")

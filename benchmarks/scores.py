@@ -42,7 +42,7 @@ def ndvi_range_rule(place: Place) -> np.ndarray:
     """The one-line rule, on every clear date."""
     where = {"aoi": place.aoi, "season": place.season, "catalog": place.catalog}
     red, nir = headland.open_cube(**where, bands=["red", "nir"]).to_numpy().swapaxes(0, 1)
-    ndvi = (nir - red) / (nir + red)
+    ndvi = (nir - red) / np.where(nir + red == 0, np.nan, nir + red)
     return np.where(np.fmax.reduce(ndvi) - np.fmin.reduce(ndvi) > _NDVI_RANGE, 100, 0)
 
 

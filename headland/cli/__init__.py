@@ -3,6 +3,7 @@
 Commands import the engine when they run, not before, so that `--help` is instant.
 """
 
+import logging
 import sys
 from typing import Annotated
 
@@ -42,6 +43,8 @@ def _options(
 
 def main() -> None:
     """Exit status: 0 done, 1 failed or incomplete, 2 bad input."""
+    # Dask can leave a timer behind as it closes, and asyncio would report that as an error.
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)
     try:
         app(prog_name="headland")
     except (HeadlandError, OSError) as error:

@@ -12,6 +12,7 @@ from headland.engine.rehearsal import MARGINS
 from headland.engine.settings import Settings
 from headland.engine.survey import Survey
 from headland.engine.tile import Tile
+from headland.engine.triage import UNAUDITED, Caution
 from headland.models.series import SeriesModel
 from headland.stac.reader import Reader, Request
 
@@ -22,7 +23,7 @@ _SPECTRA_CHECKED = 16
 def map_block(
     block: Piece, survey: Survey, reader: Reader, model: SeriesModel, settings: Settings
 ) -> BlockResult:
-    tiles = _tiles_of(block, survey, model)
+    tiles = _tiles_of(block, survey, model, settings)
     policy = Policy(block, tiles, survey, settings)
     spectra = []
 
@@ -53,11 +54,12 @@ def map_block(
     return BlockResult(finished, sample.shape[1], strange)
 
 
-def _tiles_of(block: Piece, survey: Survey, model: SeriesModel) -> list[Tile]:
+def _tiles_of(block: Piece, survey: Survey, model: SeriesModel, settings: Settings) -> list[Tile]:
     inside = block.inside(block.grid[block.rect.slices()])
-    widened = dict(survey.widened)
+    widened = {tile: Caution(MARGINS[level]) for tile, level in survey.widened}
+    usual = UNAUDITED if settings.on_demand and not survey.previews else Caution()
     return [
-        Tile(rect, np.ascontiguousarray(part), model, MARGINS[widened.get(rect, 0)])
+        Tile(rect, np.ascontiguousarray(part), model, widened.get(rect, usual))
         for rect in block.rect.cut(TILE, block.anchor)
         if (part := inside[rect.slices(block.rect)]).any()
     ]

@@ -8,7 +8,7 @@ import numpy as np
 from headland.engine import words
 from headland.engine.layout import Rect
 from headland.engine.records import NODATA, Outcome, Query, Step, TileResult, as_percent
-from headland.engine.triage import SETTLED_AT, Doubts, triage
+from headland.engine.triage import Caution, Doubts, triage
 from headland.kernels.ambiguity import Sight, note_look, sight_of
 from headland.kernels.tiling import select_pixels
 from headland.models.series import Evidence, SeriesModel
@@ -19,7 +19,9 @@ _NOTICEABLE = 0.1
 
 
 class Tile:
-    def __init__(self, rect: Rect, inside: np.ndarray, model: SeriesModel, margin: float) -> None:
+    def __init__(
+        self, rect: Rect, inside: np.ndarray, model: SeriesModel, caution: Caution
+    ) -> None:
         self.rect, self.inside = rect, inside
         self.area = int(np.count_nonzero(inside))
         self.evidence = Evidence(model, rect.size)
@@ -27,7 +29,7 @@ class Tile:
         self.traits = np.zeros((4, rect.size), np.int8)
         self.steps: list[Step] = []
         self.dates_read = 0
-        self._margin = margin
+        self._caution = caution
         self._colours = [model.bands.index(band) for band in ("green", "red", "nir")]
         self._glance = np.full(rect.size, NODATA, np.uint8)
         self._sights: list[np.ndarray] = []
@@ -66,8 +68,8 @@ class Tile:
 
     def close_audit(self) -> None:
         """With no more dates to come, only the model's own doubt counts."""
-        if self._margin != SETTLED_AT:
-            self._margin = SETTLED_AT
+        if self._caution != Caution():
+            self._caution = Caution()
             self.doubts = self._triage()
 
     def revise(self, wanted: np.ndarray, log_odds: np.ndarray, step: Step) -> None:
@@ -116,4 +118,4 @@ class Tile:
         self._sights.append(sights)
 
     def _triage(self) -> Doubts:
-        return triage(self.rect, self.log_odds, self.inside, self.looks, self.traits, self._margin)
+        return triage(self.rect, self.log_odds, self.inside, self.looks, self.traits, self._caution)

@@ -22,11 +22,24 @@ _LEAST_DOUBT = 0.1
 
 
 @dataclass(frozen=True)
+class Caution:
+    """What it takes to settle a pixel of one tile."""
+
+    margin: float = SETTLED_AT
+    water_looks: int = 1
+
+
+# With no previews to catch it, a paddy in clear water would pass for a lake on one look.
+UNAUDITED = Caution(water_looks=2)
+
+
+@dataclass(frozen=True)
 class Doubts:
     causes: np.ndarray  # A `Cause` for each pixel.
     weights: np.ndarray  # What another date could win at each pixel.
     total: float
     pixels: int
+    audited: int  # Those of the pixels, in regions, that only the audit doubts.
     regions: int
     cause: Cause  # Of the largest region.
     region: Region | None
@@ -39,9 +52,11 @@ def triage(
     inside: np.ndarray,
     looks: np.ndarray,
     traits: np.ndarray,
-    margin: float,
+    caution: Caution,
 ) -> Doubts:
-    flat = name_causes(log_odds, inside.reshape(-1), looks, traits, SETTLED_AT, margin)
+    flat = name_causes(
+        log_odds, inside.reshape(-1), looks, traits, SETTLED_AT, caution.margin, caution.water_looks
+    )
     causes = flat.reshape(rect.shape)
     regions = find_regions(causes, SMALLEST_REGION)
     doubt, weights = weigh_doubts(flat, np.exp(-np.abs(log_odds)), _LEAST_DOUBT, _SPECK_WEIGHT)
@@ -57,6 +72,7 @@ def triage(
         weights=weights.reshape(rect.shape),
         total=float(doubt.sum()) - (rect.size - area),  # Pixels outside stay coin tosses.
         pixels=pixels,
+        audited=int(regions[regions[:, 0] == Cause.AUDIT, 1].sum()),
         regions=len(regions),
         cause=cause,
         region=region,

@@ -27,10 +27,13 @@ def day_in_words(day: date) -> str:
 def doubt_in_words(doubts: Doubts) -> str:
     if doubts.region is None:
         return f"{_pixels(doubts.pixels)} in doubt, {CAUSES[Cause.SPECK]}."
-    return (
-        f"{_pixels(doubts.pixels)} in doubt; the largest region ({doubts.region.pixels:,}) is "
-        f"{CAUSES[doubts.cause]}."
-    )
+    largest = f"({doubts.region.pixels:,}) is {CAUSES[doubts.cause]}."
+    if doubts.audited and doubts.cause != Cause.AUDIT:
+        return (
+            f"{_pixels(doubts.pixels)} in doubt, of which {doubts.audited:,} are "
+            f"{CAUSES[Cause.AUDIT]}; the largest other region {largest}"
+        )
+    return f"{_pixels(doubts.pixels)} in doubt; the largest region {largest}"
 
 
 def why_key_date(day: date, key: date, previews: int) -> str:
@@ -60,7 +63,7 @@ def why_stopped(outcome: Outcome, doubts: Doubts) -> str:
     if outcome == "unobserved":
         return "No clear view of this tile was found."
     why = {
-        "settled": "Settled: no region is in doubt.",
+        "settled": "Settled: no whole region is left in doubt.",
         "budget_spent": "Stopped: the budget of dates is spent.",
         "not_worth_cost": "Stopped: no other date is worth what it would cost to read.",
         "dates_exhausted": "Stopped: no other date has a clear view of what is in doubt.",

@@ -16,7 +16,7 @@ from headland.runs.zone import Cell, Zone
 from headland.stac.reader import Reader
 
 # From `benchmarks.speed` on one core of an AMD EPYC, for a million pixels of one date.
-_SECONDS_A_MEGAPIXEL = 0.11
+_SECONDS_A_MEGAPIXEL = 0.29
 _START_SECONDS = 5
 _SCENES_TRIED = 10
 

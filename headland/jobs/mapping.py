@@ -159,7 +159,7 @@ def _outcome(future: Future) -> object:
     try:
         return future.result()
     except KilledWorker:
-        return Failure("Every worker that took it died; each needs about 1.5 GB of memory.")
+        return Failure("Every worker that took it died; each needs about 2 GB of memory.")
     except (CancelledError, OSError):
         raise HeadlandError(_SCHEDULER_LOST) from None
     except Exception as error:

@@ -85,8 +85,12 @@ def name_causes(
     traits: np.ndarray,
     settled_at: float,
     audited_at: float,
+    water_looks: int,
 ) -> np.ndarray:
-    """Each pixel's `Cause`. Between the two margins, only an audit keeps a pixel in doubt."""
+    """Each pixel's `Cause`. Between the two margins, only an audit keeps a pixel in doubt.
+
+    A pixel seen flooded stays in doubt until it has had `water_looks` looks.
+    """
     causes = np.empty(log_odds.size, np.uint8)
     barest, greenest, flooded = traits[BAREST], traits[GREENEST], traits[FLOODED]
     settled, audited = np.float32(settled_at), np.float32(audited_at)
@@ -97,6 +101,7 @@ def name_causes(
         cause = Cause.WATER.value if flooded[i] else cause
         cause = Cause.AUDIT.value if margin >= settled else cause
         cause = Cause.NONE.value if margin >= audited else cause
+        cause = Cause.WATER.value if (flooded[i] != 0) & (looks[i] < water_looks) else cause
         cause = Cause.CLOUD.value if looks[i] == 0 else cause
         causes[i] = cause if inside[i] else Cause.NONE.value
     return causes

@@ -9,7 +9,16 @@ from geopandas import GeoSeries
 
 import headland
 from tests.engine.conftest import MONTHLY
-from tests.support.scenes import CLOUD, GREEN, grid_at, write_items, write_scene, write_site
+from tests.support.scenes import (
+    BARE,
+    CLOUD,
+    GREEN,
+    grid_at,
+    write_area,
+    write_items,
+    write_scene,
+    write_site,
+)
 
 THREE_DAYS = [date(2024, month, 15) for month in (3, 6, 9)]
 
@@ -60,3 +69,21 @@ def test_a_sliver_of_a_scene_at_the_areas_edge_is_mapped(season, strategy):
 def test_a_map_from_too_few_clear_looks_says_so(season, clear_dates, warned):
     land = season((32, 32), lambda i: False, lambda i: i >= clear_dates, days=MONTHLY[::3])
     assert ("one or two clear looks" in " ".join(land.map().summary["warnings"])) == warned
+
+
+def test_a_paddy_glanced_at_under_water_is_no_lake_even_with_no_previews(tmp_path):
+    grid, paddy = grid_at((16, 16)), np.indices((16, 16))[1] < 8
+    water = {"blue": 400, "green": 550, "red": 400, "nir": 250}
+    on_the_paddy = [BARE, BARE, water, GREEN, GREEN]
+    items = [
+        write_scene(
+            tmp_path, str(day), grid, {b: np.where(paddy, seen[b], water[b]) for b in water}
+        )
+        for day, seen in zip(MONTHLY[1::2], on_the_paddy, strict=False)
+    ]
+    where = {"aoi": write_area(tmp_path / "aoi.gpkg", grid), "out": tmp_path / "run"}
+    catalog = write_items(tmp_path / "items.json", items)
+    run = headland.run(headland.Job(**where, catalog=catalog, season=2024))
+    assert run.summary["dates_previewed"] == 0
+    assert run.tiles().iloc[0].steps[0]["saw"] == "100% water"
+    assert np.array_equal(run.read(), paddy)

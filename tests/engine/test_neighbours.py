@@ -5,14 +5,14 @@ import numpy as np
 from headland.engine.layout import Rect
 from headland.engine.neighbours import ask_neighbours
 from headland.engine.tile import Tile
-from headland.engine.triage import SETTLED_AT
+from headland.engine.triage import SETTLED_AT, Caution
 from headland.kernels.ambiguity import GREENEST
 
 _MODEL = SimpleNamespace(pooled_width=3, bands=("green", "red", "nir"))
 
 
 def tile_of(rect, log_odds, greenest):
-    tile = Tile(rect, np.ones(rect.shape, bool), _MODEL, margin=np.inf)
+    tile = Tile(rect, np.ones(rect.shape, bool), _MODEL, Caution(margin=np.inf))
     tile.looks[:], tile.log_odds[:], tile.traits[GREENEST] = 3, log_odds, greenest
     return tile
 

@@ -149,7 +149,8 @@ def test_causes_are_named_in_order_of_precedence(random):
         Cause.SPARSE: greenest >= 30,
     }
     twin = np.select(list(rules.values()), list(rules), Cause.BARE)
-    assert np.array_equal(name_causes(log_odds, inside, looks, traits, 3.0, 5.0), twin)
+    twin[inside & flooded & (looks == 1)] = Cause.WATER
+    assert np.array_equal(name_causes(log_odds, inside, looks, traits, 3.0, 5.0, 2), twin)
 
 
 def test_specks_weigh_less_and_settled_pixels_nothing(random):
