@@ -1,5 +1,7 @@
 """References that cover ground: rasters and polygons. Each labels one window at a time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -13,6 +15,7 @@ from rasterio.vrt import WarpedVRT
 from headland.assess.legend import UNKNOWN, Legend, plain
 from headland.assess.vectors import Layer, crs_of, explained
 from headland.errors import InputError
+from headland.stac.gdal_faults import raising_faults
 
 _MOST_CLASSES = 10_000
 
@@ -32,9 +35,10 @@ class Raster:
     def __init__(self, path: Path, legend: Legend) -> None:
         self.path, self._legend = path, legend
         self._seen: set[float] = set()
-        with explained(path, "a raster"), rasterio.open(path) as file:
-            self._crs = crs_of(file.crs and file.crs.to_wkt(), legend.crs, path)
-            self._band = self._chosen_band(file.descriptions)
+        with self._opened() as file:
+            stated, descriptions = file.crs and file.crs.to_wkt(), file.descriptions
+        self._crs = crs_of(stated, legend.crs, path)
+        self._band = self._chosen_band(descriptions)
 
     @property
     def warnings(self) -> list[str]:
@@ -45,8 +49,7 @@ class Raster:
         onto |= {"width": grid.width, "height": grid.height}
         # Floats, so that NaN can mark the outside of a file that has no nodata of its own.
         with (
-            explained(self.path, "a raster"),
-            rasterio.open(self.path) as file,
+            self._opened() as file,
             WarpedVRT(file, self._crs, nodata=np.nan, dtype="float64", **onto) as warped,
         ):
             values = warped.read(self._band, masked=True).filled(np.nan)
@@ -57,6 +60,17 @@ class Raster:
             raise InputError(f"{self.path} has over {_MOST_CLASSES:,} values, so not classes.")
         meanings = [self._meaning(value, in_bytes) for value in distinct]
         return np.array(meanings, np.uint8)[codes].reshape(values.shape)
+
+    @contextmanager
+    def _opened(self) -> Iterator[rasterio.DatasetReader]:
+        # A file that was cut short can open without its CRS or its nodata.
+        with (
+            explained(self.path, "a raster"),
+            rasterio.Env(),
+            raising_faults(),
+            rasterio.open(self.path) as file,
+        ):
+            yield file
 
     def _meaning(self, value: float, in_bytes: bool) -> int:
         if (label := self._legend.label(value)) is None:
