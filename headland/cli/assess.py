@@ -10,6 +10,7 @@ import typer
 
 from headland.cli import assess_words as words
 from headland.cli.messages import complain, say
+from headland.cli.options import Json, Run, flag
 from headland.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,22 +20,16 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 
-def _flag(metavar: str, text: str, **limits: Any) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False, **limits)
-
-
-Run = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
-Reference = Annotated[Path, _flag("FILE", "Your labels: a raster, polygons, points or a CSV.")]
-Column = Annotated[str | None, _flag("NAME", "The labels' column, or band. Default: farmland.")]
+Reference = Annotated[Path, flag("FILE", "Your labels: a raster, polygons, points or a CSV.")]
+Column = Annotated[str | None, flag("NAME", "The labels' column, or band. Default: farmland.")]
 Farmland = Annotated[
     list[str] | None,
-    _flag("VALUES", "The labels that mean farmland, with commas. Default: 1, yes or true."),
+    flag("VALUES", "The labels that mean farmland, with commas. Default: 1, yes or true."),
 ]
-Unknown = Annotated[list[str] | None, _flag("VALUES", "Labels to ignore, as blanks are.")]
-Crs = Annotated[str | None, _flag("EPSG:N", "For a reference that states none. CSV: degrees.")]
-By = Annotated[Path | None, _flag("FILE", "Regions: polygons, in any CRS.")]
-ByColumn = Annotated[str | None, _flag("NAME", "The regions' names. Default: name.")]
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON alone.")]
+Unknown = Annotated[list[str] | None, flag("VALUES", "Labels to ignore, as blanks are.")]
+Crs = Annotated[str | None, flag("EPSG:N", "For a reference that states none. CSV: degrees.")]
+By = Annotated[Path | None, flag("FILE", "Regions: polygons, in any CRS.")]
+ByColumn = Annotated[str | None, flag("NAME", "The regions' names. Default: name.")]
 
 
 @commands.command()
@@ -58,17 +53,17 @@ def evaluate(
 def sample(
     run: Run,
     out: Annotated[
-        Path | None, _flag("FILE", "A .csv, .gpkg or .geojson. Default: RUN/sample.csv and .gpkg.")
+        Path | None, flag("FILE", "A .csv, .gpkg or .geojson. Default: RUN/sample.csv and .gpkg.")
     ] = None,
     size: Annotated[
-        int | None, _flag("N", "Points. Default: 300, or 100 a region.", min=10, max=10**9)
+        int | None, flag("N", "Points. Default: 300, or 100 a region.", min=10, max=10**9)
     ] = None,
     precision: Annotated[
-        str | None, _flag("PERCENT", "In place of --size: the 95% margin wanted, such as 5%.")
+        str | None, flag("PERCENT", "In place of --size: the 95% margin wanted, such as 5%.")
     ] = None,
     by: By = None,
     by_column: ByColumn = None,
-    seed: Annotated[int, _flag("N", "Default: 0.", min=0, max=2**63)] = 0,
+    seed: Annotated[int, flag("N", "Default: 0.", min=0, max=2**63)] = 0,
 ) -> None:
     """Draw a stratified random sample of points to label."""
     from headland.assess.sample import sample
@@ -104,9 +99,9 @@ def area(
 def adapt(
     run: Run,
     reference: Reference,
-    out: Annotated[Path, _flag("DIR", "A new folder for the adapted model.")],
+    out: Annotated[Path, flag("DIR", "A new folder for the adapted model.")],
     meaning: Annotated[
-        str | None, _flag("TEXT", "What farmland means in your labels, for the model's card.")
+        str | None, flag("TEXT", "What farmland means in your labels, for the model's card.")
     ] = None,
     column: Column = None,
     farmland: Farmland = None,
@@ -131,7 +126,7 @@ def _legend(
     from headland.assess.legend import Legend
 
     def listed(flags: list[str] | None) -> tuple[str, ...]:
-        rows = csv.reader((" ".join(flag.split()) for flag in flags or ()), skipinitialspace=True)
+        rows = csv.reader((" ".join(given.split()) for given in flags or ()), skipinitialspace=True)
         return tuple(value.strip() for row in rows for value in row if value.strip())
 
     return Legend(column, listed(farmland), listed(unknown), crs)

@@ -5,22 +5,19 @@ import shlex
 from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.filesize import decimal as size
 
 from headland.cli.messages import complain, hectares, say
+from headland.cli.options import Json, flag
 from headland.errors import IncompleteRunError
 
 if TYPE_CHECKING:
     from headland.jobs.job import Job
 
 commands = typer.Typer()
-
-
-def _flag(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
 @commands.command()
@@ -50,45 +47,43 @@ def map_or_plan(
     job_file: Annotated[
         Path | None, typer.Argument(metavar="[JOB.toml]", show_default=False)
     ] = None,
-    aoi: Annotated[str | None, _flag("FILE", "The area: a vector file, in any CRS.")] = None,
-    bbox: Annotated[str | None, _flag("W,S,E,N", "The area: a box, in degrees.")] = None,
+    aoi: Annotated[str | None, flag("FILE", "The area: a vector file, in any CRS.")] = None,
+    bbox: Annotated[str | None, flag("W,S,E,N", "The area: a box, in degrees.")] = None,
     season: Annotated[
-        str | None, _flag("YEAR|START/END", "As 2024 or 2024-03-01/2024-10-31.")
+        str | None, flag("YEAR|START/END", "As 2024 or 2024-03-01/2024-10-31.")
     ] = None,
-    out: Annotated[str | None, _flag("DIR", "The run folder, local or s3://.")] = None,
+    out: Annotated[str | None, flag("DIR", "The run folder, local or s3://.")] = None,
     catalog: Annotated[
         str | None,
-        _flag(
+        flag(
             "NAME|URL|PATH",
             "earth-search (default), planetary-computer, cdse, deafrica, landsat, hls, "
             "or any STAC API, static catalog or item collection.",
         ),
     ] = None,
-    collection: Annotated[str | None, _flag("ID", "One, or several with commas.")] = None,
-    model: Annotated[str | None, _flag("DIR", "A model folder. Default: the built-in one.")] = None,
+    collection: Annotated[str | None, flag("ID", "One, or several with commas.")] = None,
+    model: Annotated[str | None, flag("DIR", "A model folder. Default: the built-in one.")] = None,
     strategy: Annotated[
-        str | None, _flag("NAME", "on-demand (default), glance, fixed or all.")
+        str | None, flag("NAME", "on-demand (default), glance, fixed or all.")
     ] = None,
-    max_dates: Annotated[str | None, _flag("N", "The most dates a tile reads. Default: 6.")] = None,
-    queries: Annotated[str | None, _flag("KINDS", "Default: temporal,spatial.")] = None,
+    max_dates: Annotated[str | None, flag("N", "The most dates a tile reads. Default: 6.")] = None,
+    queries: Annotated[str | None, flag("KINDS", "Default: temporal,spatial.")] = None,
     crs: Annotated[
-        str | None, _flag("EPSG:N", "One grid in this CRS. Default: the scenes'.")
+        str | None, flag("EPSG:N", "One grid in this CRS. Default: the scenes'.")
     ] = None,
-    resolution: Annotated[str | None, _flag("M", "Metres a pixel. Default: the scenes'.")] = None,
+    resolution: Annotated[str | None, flag("M", "Metres a pixel. Default: the scenes'.")] = None,
     boa_offset: Annotated[
-        str | None, _flag("HOW", "auto (default), present or removed: for offsets in doubt.")
+        str | None, flag("HOW", "auto (default), present or removed: for offsets in doubt.")
     ] = None,
-    workers: Annotated[str | None, _flag("N", "Local workers. Default: one a core.")] = None,
-    scheduler: Annotated[str | None, _flag("ADDRESS", "A dask.distributed scheduler.")] = None,
-    device: Annotated[str | None, _flag("NAME", "auto (default) or cpu.")] = None,
+    workers: Annotated[str | None, flag("N", "Local workers. Default: one a core.")] = None,
+    scheduler: Annotated[str | None, flag("ADDRESS", "A dask.distributed scheduler.")] = None,
+    device: Annotated[str | None, flag("NAME", "auto (default) or cpu.")] = None,
     connections: Annotated[
-        str | None, _flag("N", "The most requests at once, cluster-wide.")
+        str | None, flag("N", "The most requests at once, cluster-wide.")
     ] = None,
-    retries: Annotated[str | None, _flag("N", "For each failed read. Default: 9.")] = None,
-    timeout: Annotated[str | None, _flag("S", "Seconds of silence a request. Default: 30.")] = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the result as JSON alone.")
-    ] = False,
+    retries: Annotated[str | None, flag("N", "For each failed read. Default: 9.")] = None,
+    timeout: Annotated[str | None, flag("S", "Seconds of silence a request. Default: 30.")] = None,
+    as_json: Json = False,
 ) -> None:
     from headland.jobs.job import Job
 

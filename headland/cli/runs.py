@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from headland.cli.messages import say
+from headland.cli.options import Run
 from headland.errors import InputError
 
 commands = typer.Typer()
@@ -14,7 +15,7 @@ commands = typer.Typer()
 # A western longitude starts with a minus sign, and is no option.
 @commands.command(context_settings={"ignore_unknown_options": True})
 def explain(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")],
+    run: Run,
     place: Annotated[list[str], typer.Argument(metavar="LON,LAT", help="In degrees.")],
 ) -> None:
     """Tell why a place is, or is not, called farmland."""

@@ -13,11 +13,11 @@ from shapely.geometry import mapping
 
 from headland.demo.landscape import SHAPE, make_landscape, photograph
 from headland.stac.lonlat import to_lonlat
+from headland.stac.profiles import BANDS
 
 YEAR = 2024
 # In the open Atlantic, so that no one takes it for a map of a real place.
 GRID = GeoBox(SHAPE, Affine(10, 0, 500_000, 0, -10, 4_900_000), "EPSG:32626")
-_BANDS = ("blue", "green", "red", "nir", "swir16", "swir22")
 _DAYS = [date(YEAR, 1, 20) + timedelta(18 * step) for step in range(19)]
 _CLOUDINESS = (0, 0.6, 0.1, 0.9, 0, 0.3)
 _SCALE = 1e-4
@@ -35,7 +35,7 @@ def write_catalog(folder: Path) -> None:
         reflectance, classes = photograph(land, day.timetuple().tm_yday, cloudiness, random)
         (folder / name).mkdir(parents=True, exist_ok=True)
         assets = {"scl": _write_asset(folder / name / "scl.tif", classes[::2, ::2])}
-        for band, values in zip(_BANDS, reflectance, strict=True):
+        for band, values in zip(BANDS, reflectance, strict=True):
             numbers = np.clip(values / _SCALE, 1, None).astype(np.uint16)
             numbers = numbers[::2, ::2] if band.startswith("swir") else numbers
             assets[band] = _write_asset(folder / name / f"{band}.tif", numbers) | {

@@ -35,6 +35,8 @@ class Rehearsal:
         if sample.size > _SAMPLE:
             sample = np.sort(np.random.default_rng(0).choice(sample, _SAMPLE, replace=False))
         self._farmland = self._answer[sample] > 0
+        blank = Evidence(model, sample.size)
+        self._unseen = (blank.pooled, blank.log_odds)
         self._looks = {day: self._features(preview, sample) for day, preview in previews.items()}
 
     def rank(self, glance: int, count: int) -> list[tuple[int, float]]:
@@ -77,8 +79,7 @@ class Rehearsal:
 
     def _fuse(self, days: list[int], so_far: Fused | None = None) -> Fused:
         """The sample's pooled features and log-odds, after `days` more."""
-        fresh = Evidence(self._model, self._farmland.size)
-        pooled, log_odds = (a.copy() for a in so_far or (fresh.pooled, fresh.log_odds))
+        pooled, log_odds = (a.copy() for a in so_far or self._unseen)
         for clear, features in (self._looks[day] for day in days):
             if clear.size:
                 log_odds[clear] = self._model.decide(pool(pooled, clear, features))

@@ -10,9 +10,8 @@ from headland.jobs.job import Job
 from headland.jobs.plan import make_plan, network_of, place_and_time
 from headland.stac.cube import stack_scenes
 from headland.stac.offsets import settle_offsets
+from headland.stac.profiles import BANDS
 from headland.stac.search import Search
-
-_BANDS = ("blue", "green", "red", "nir", "swir16", "swir22")
 
 
 def open_cube(
@@ -42,7 +41,7 @@ def open_cube(
     )
     area, days = place_and_time(job)
     bands = [bands] if isinstance(bands, str) else bands
-    wanted, optional = (list(bands), ()) if bands else (_BANDS, _BANDS[-2:])
+    wanted, optional = (list(bands), ()) if bands else (BANDS, BANDS[-2:])
     plan = make_plan(job, Search(job.catalog, job.collection, area, days, wanted, optional))
     if len(plan.layout.zones) > 1:
         raise InputError("The area spans several UTM zones, but a cube has one grid; give a crs.")

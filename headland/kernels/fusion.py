@@ -1,4 +1,4 @@
-"""Fusing one more look, or the neighbours' verdicts, into what is known of each pixel."""
+"""Updating pixels' log-odds, from the model's new verdicts or from their neighbours'."""
 
 import numpy as np
 

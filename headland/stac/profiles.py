@@ -9,6 +9,8 @@ from typing import Any
 
 Item = dict[str, Any]
 
+BANDS = ("blue", "green", "red", "nir", "swir16", "swir22")
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -52,8 +54,7 @@ def _is_landsat_level_2(item: Item) -> bool:
 
 
 def _keys(*rows: str) -> dict[str, tuple[str, ...]]:
-    names = ("blue", "green", "red", "nir", "swir16", "swir22")
-    return {name: tuple(row.split()) for name, row in zip(names, rows, strict=True)}
+    return {name: tuple(row.split()) for name, row in zip(BANDS, rows, strict=True)}
 
 
 _SENTINEL_KEYS = _keys(
